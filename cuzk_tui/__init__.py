@@ -1,0 +1,1 @@
+"""What a person types at or looks at."""

@@ -1,0 +1,6 @@
+from collections.abc import Callable
+
+def set_threads(count: int) -> None: ...
+
+# The kernels of kernels/cpu/module.cpp, under names such as "ntt<bls12_381::Fr>".
+def __getattr__(name: str) -> Callable[..., None]: ...

@@ -1,0 +1,31 @@
+"""Failures that a user can act on. Their messages are one line and hold no private value."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class CuzkError(Exception):
+    pass
+
+
+class InputError(CuzkError):
+    """An argument, input or key file cannot be used."""
+
+
+class ProofError(CuzkError):
+    """A proof is invalid, or could not be made from a usable input."""
+
+
+class DeviceError(CuzkError):
+    """The back end cannot run."""
+
+
+@contextmanager
+def about(subject: object) -> Iterator[None]:
+    """Says which file, partition or challenge an input error from within concerns."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{subject}: {error.strerror or error}") from None

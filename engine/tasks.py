@@ -1,0 +1,45 @@
+"""The one interface through which the pipeline sees every kind of proof."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import msgspec
+
+from engine.r1cs.circuit import Circuit
+from engine.r1cs.witness import Witness
+
+
+@dataclass(frozen=True)
+class Source:
+    """One of a job's inputs."""
+
+    name: str
+    """For error messages."""
+    data: bytes = field(repr=False)
+
+
+class Task(Protocol):
+    """A job whose inputs have been parsed. Its errors are InputErrors that name the input at fault."""
+
+    @property
+    def circuit_name(self) -> str: ...
+
+    @property
+    def partitions(self) -> int: ...
+
+    def public_inputs(self, partition: int) -> list[int]:
+        """Derived from the statement as the chain derives them, never read from a witness."""
+
+    def witness(self, circuit: Circuit, partition: int) -> Witness:
+        """One that satisfies the circuit, or an error that says why there is none."""
+
+
+class Kind(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The fields of a job document that belong to one kind of proof.
+
+    They are checked when a job is submitted, in `__post_init__`, which must be quick and read no input.
+    """
+
+    def task(self, inputs: Sequence[Source]) -> Task:
+        raise NotImplementedError

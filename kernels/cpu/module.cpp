@@ -1,0 +1,65 @@
+// The host kernels as a Python module. Each has the name and the arguments that NVRTC gives it.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <string>
+
+#include "../curves.hpp"
+#include "../keys.hpp"
+#include "../vectors.hpp"
+#include "msm.hpp"
+#include "ntt.hpp"
+#include "witness.hpp"
+
+namespace nb = nanobind;
+
+// How Python passes a parameter: a pointer as a contiguous array or None, anything else as it is.
+template <class T>
+struct Parameter {
+  using Passed = T;
+  static T value(T passed) { return passed; }
+  static auto annotation() { return nb::arg(); }
+};
+
+template <class T>
+struct Parameter<T*> {
+  using Passed = std::conditional_t<std::is_const_v<T>, nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>,
+                                    nb::ndarray<nb::c_contig, nb::device::cpu>>;
+  static T* value(const Passed& array) { return array.is_valid() ? static_cast<T*>(array.data()) : nullptr; }
+  // Writing to a converted copy would lose the result.
+  static auto annotation() { return nb::arg().noconvert().none(); }
+};
+
+template <class... Args>
+void bind(nb::module_& module, const std::string& name, void (*kernel)(Args...)) {
+  module.def(
+      name.c_str(),
+      [kernel](const typename Parameter<Args>::Passed&... args) {
+        nb::gil_scoped_release released;
+        kernel(Parameter<Args>::value(args)...);
+      },
+      Parameter<Args>::annotation()...);
+}
+
+#define BIND(space, kernel) bind(module, #kernel "<" + field + ">", space::kernel<F>)
+
+template <class F>
+void bind_scalars(nb::module_& module, const std::string& field) {
+  BIND(, outer_product), BIND(, multiply), BIND(, combine), BIND(, bit_reverse), BIND(, first_difference);
+  BIND(, keep_members), BIND(, apply_matrix), BIND(cpu, ntt), BIND(cpu, solve);
+}
+
+template <class F>
+void bind_group(nb::module_& module, const std::string& field) {
+  BIND(, decode_points), BIND(, encode_points), BIND(, tabulate_base), BIND(, multiply_base),
+      BIND(, normalise);
+  BIND(cpu, msm), BIND(cpu, subset_sum), BIND(cpu, join_windows);
+}
+
+NB_MODULE(_native, module) {
+  module.def("set_threads", [](unsigned count) { thread_limit = std::max(count, 1u); });
+  bind_scalars<bls12_381::Fr>(module, "bls12_381::Fr");
+  bind_group<bls12_381::Fq>(module, "bls12_381::Fq");
+  bind_group<bls12_381::Fq2>(module, "bls12_381::Fq2");
+}

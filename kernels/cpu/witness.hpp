@@ -1,0 +1,147 @@
+// Runs a template's steps for many instances at once. See engine/r1cs/template.py for the steps.
+//
+// A bit wire is one 64-bit word holding its value in 64 instances, so a gate costs one operation
+// for all of them. Full-width wires are computed instance by instance.
+#pragma once
+
+#include "../matrix.hpp"
+
+namespace cpu {
+
+enum Step : u32 { SOLVE_BIT, SOLVE_NUMBER, SOLVE_NEGATED_NUMBER, ADD_WORDS, DECOMPOSE };
+
+// Exchanges the rows and columns of a 64 × 64 matrix of bits.
+inline void transpose(u64* rows) {
+  u64 mask = 0xffffffff;
+  for (u32 size = 32; size; size /= 2, mask ^= mask << size)
+    for (u32 base = 0; base < 64; base += 2 * size)
+      for (u32 i = base; i < base + size; i++) {
+        const u64 swapped = (rows[i] >> size ^ rows[i + size]) & mask;
+        rows[i] ^= swapped << size, rows[i + size] ^= swapped;
+      }
+}
+
+template <class F>
+struct Solver {
+  const Block* blocks;
+  u32 lanes, own;
+  const u32* ports;
+  const Coefficient<F>* table;
+  u32* bits;
+  const Members* wide;
+  F* values;
+  const u32* at;
+  std::vector<u64> sliced = std::vector<u64>(blocks->ports + own + 64);
+
+  void run(const u32* end) {
+    gather();
+    while (at < end) {
+      const u32 step = *at++, target = *at++;
+      if (step == SOLVE_BIT)
+        solve_bit(target);
+      else if (step == ADD_WORDS)
+        add_words(target);
+      else if (step == DECOMPOSE)
+        decompose(target);
+      else
+        solve_number(target, step == SOLVE_NEGATED_NUMBER);
+    }
+    scatter();
+  }
+
+  void gather() {
+    for (u32 lane = 0; lane < lanes; lane++)
+      for (u32 column = 0; column < blocks->ports; column++) {
+        const u32 wire = blocks[lane].place(column, ports);
+        sliced[column] |= u64(bits[wire / 32] >> wire % 32 & 1) << lane;
+      }
+  }
+
+  void scatter() {
+    for (u32 first = 0; first < own; first += 64) {
+      u64* rows = &sliced[blocks->ports + first];
+      transpose(rows);
+      for (u32 lane = 0; lane < lanes; lane++) {
+        const u64 wire = u64(blocks[lane].first_own) + first;
+        u32* word = bits + wire / 32;
+        for (auto rest = (unsigned __int128)rows[lane] << wire % 32; rest; rest >>= 32) *word++ |= u32(rest);
+      }
+    }
+  }
+
+  F& number(u32 lane, u32 column) {
+    const u32 wire = blocks[lane].place(column, ports);
+    return values[wide[wire / 32].rank(wire % 32)];
+  }
+
+  u64 parity() {
+    u64 sum = 0;
+    for (u32 count = *at++; count--;) sum ^= sliced[*at++];
+    return sum;
+  }
+
+  void solve_bit(u32 target) {
+    const u64 a = parity(), b = parity(), rest = parity();
+    sliced[target] = (a & b) ^ rest;
+  }
+
+  // Adds the next linear combination to one sum for each lane: its bit terms, then its wide ones.
+  void add_combination(F* sums) {
+    for (u32 count = *at++; count--; at += 2)
+      for (u64 set = sliced[at[0]] & ~0ull >> (64 - lanes); set; set &= set - 1) {
+        F& sum = sums[__builtin_ctzll(set)];
+        sum = sum + table[at[1]].plain;
+      }
+    for (u32 count = *at++; count--; at += 2)
+      for (u32 lane = 0; lane < lanes; lane++) {
+        const F& value = number(lane, at[0]);
+        sums[lane] = sums[lane] + (at[1] == UNIT ? value : value * table[at[1]].montgomery);
+      }
+  }
+
+  void solve_number(u32 target, bool negate) {
+    F a[64], b[64], rest[64];
+    for (F* sums : {a, b, rest}) std::fill_n(sums, lanes, F{}), add_combination(sums);
+    for (u32 lane = 0; lane < lanes; lane++) {
+      const F product = b[lane] == F{{1}} ? a[lane] : a[lane].to_montgomery() * b[lane];
+      number(lane, target) = negate ? rest[lane] - product : product - rest[lane];
+    }
+  }
+
+  void add_words(u32 target) {
+    const u32 width = *at++, operands = *at++, length = *at++;
+    u64* sum = &sliced[target];
+    for (u32 operand = 0; operand < operands; operand++) {
+      u64 carry = 0;
+      for (u32 k = 0; k < width; k++) {
+        const u64 bit = k < length ? literal(*at++) : 0, half = sum[k] ^ bit;
+        const u64 next = (sum[k] & bit) | (half & carry);
+        sum[k] = half ^ carry, carry = next;
+      }
+    }
+  }
+
+  u64 literal(u32 code) const { return sliced[code / 2] ^ -u64(code & 1); }
+
+  void decompose(u32 target) {
+    const u32 width = *at++, source = *at++;
+    for (u32 first = 0; first < width; first += 64) {
+      u64 rows[64] = {};
+      for (u32 lane = 0; lane < lanes; lane++) rows[lane] = number(lane, source).limb[first / 64];
+      transpose(rows);
+      std::copy_n(rows, std::min(64u, width - first), &sliced[target + first]);
+    }
+  }
+};
+
+// Fills in the own wires of `count` instances of one template, whose bits must still be zero.
+template <class F>
+void solve(u64 count, const Block* blocks, u32 own, const u32* steps, u64 length, const u32* ports,
+           const Coefficient<F>* table, u32* bits, const Members* wide, F* values) {
+  for (u64 first = 0; first < count; first += 64)
+    Solver<F>{blocks + first, u32(least<u64>(64, count - first)), own, ports, table, bits, wide, values,
+              steps}
+        .run(steps + length);
+}
+
+}  // namespace cpu

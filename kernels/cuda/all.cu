@@ -1,0 +1,10 @@
+// Every kernel is a template, so a compilation holds only the one that it names.
+#define ON_DEVICE
+
+#include "../curves.hpp"
+#include "../keys.hpp"
+#include "../matrix.hpp"
+#include "../vectors.hpp"
+#include "msm.cuh"
+#include "ntt.cuh"
+#include "sort.cuh"

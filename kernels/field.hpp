@@ -1,0 +1,176 @@
+// Prime fields and their quadratic extension, for host and device.
+//
+// The product is Montgomery's. Coordinates and constants are kept in Montgomery form (x · R);
+// vectors of scalars are kept plain, since a plain value times such a constant is plain again.
+#pragma once
+
+#ifdef ON_DEVICE
+#include "cuda/limbs.cuh"
+#else
+#include "cpu/limbs.hpp"
+#endif
+
+// Prime gives WORDS, BITS and word(i). Its top bit must be spare, so that a sum never carries out.
+template <class Prime>
+struct alignas(LIMB_ALIGNMENT) Field {
+  static constexpr int BITS = Prime::BITS, LIMB_BITS = 8 * sizeof(Limb),
+                       LIMBS = Prime::WORDS * 64 / LIMB_BITS;
+  static_assert(BITS < LIMBS * LIMB_BITS);
+
+  Limb limb[LIMBS];
+
+  static constexpr INLINE Field modulus() {
+    Field p{};
+    for (int i = 0; i < LIMBS; i++) p.limb[i] = Limb(Prime::word(i * LIMB_BITS / 64) >> (i * LIMB_BITS % 64));
+    return p;
+  }
+
+  // −1/p modulo 2^64, by Newton's iteration.
+  static constexpr INLINE u64 reducer() {
+    u64 inverse = 1;
+    for (int i = 0; i < 6; i++) inverse *= 2 - Prime::word(0) * inverse;
+    return ~inverse + 1;
+  }
+  static constexpr Limb REDUCER = Limb(reducer());
+
+  static constexpr INLINE Field power_of_two(int exponent) {
+    const Field p = modulus();
+    Field x{};
+    x.limb[(BITS - 1) / LIMB_BITS] = Limb(1) << (BITS - 1) % LIMB_BITS;
+    for (int e = BITS - 1; e < exponent; e++) {
+      Field twice{}, less{};
+      bool borrow = false;
+      for (int i = 0; i < LIMBS; i++) {
+        twice.limb[i] = x.limb[i] << 1 | (i ? x.limb[i - 1] >> (LIMB_BITS - 1) : 0);
+        less.limb[i] = twice.limb[i] - p.limb[i] - borrow;
+        borrow = twice.limb[i] < p.limb[i] || (borrow && twice.limb[i] == p.limb[i]);
+      }
+      x = borrow ? twice : less;
+    }
+    return x;
+  }
+
+  static INLINE Field one() {
+    constexpr Field r = power_of_two(LIMBS * LIMB_BITS);
+    return r;
+  }
+
+  INLINE Field to_montgomery() const {
+    constexpr Field r_squared = power_of_two(2 * LIMBS * LIMB_BITS);
+    return *this * r_squared;
+  }
+
+  INLINE Field to_plain() const { return *this * Field{{1}}; }
+
+  INLINE bool is_zero() const {
+    Limb any = 0;
+    UNROLL for (int i = 0; i < LIMBS; i++)
+      any |= limb[i];
+    return !any;
+  }
+
+  INLINE bool operator==(const Field& other) const {
+    Limb any = 0;
+    UNROLL for (int i = 0; i < LIMBS; i++)
+      any |= limb[i] ^ other.limb[i];
+    return !any;
+  }
+
+  // For a value below 2p.
+  INLINE Field reduced() const {
+    constexpr Field p = modulus();
+    Field r;
+    const Limb was_below = subtract<LIMBS>(r.limb, limb, p.limb);
+    UNROLL for (int i = 0; i < LIMBS; i++)
+      r.limb[i] = choose(was_below, limb[i], r.limb[i]);
+    return r;
+  }
+
+  INLINE Field operator+(const Field& other) const {
+    Field r;
+    add<LIMBS>(r.limb, limb, other.limb);
+    return r.reduced();
+  }
+
+  INLINE Field operator-(const Field& other) const {
+    constexpr Field p = modulus();
+    Field r, back;
+    const Limb borrowed = subtract<LIMBS>(r.limb, limb, other.limb);
+    UNROLL for (int i = 0; i < LIMBS; i++)
+      back.limb[i] = p.limb[i] & borrowed;
+    add<LIMBS>(r.limb, r.limb, back.limb);
+    return r;
+  }
+
+  INLINE Field operator-() const { return Field{} - *this; }
+  INLINE Field operator*(const Field& other) const { return montgomery(*this, other); }
+  INLINE Field squared() const { return *this * *this; }
+
+  // One shared copy of the product, for code where size matters more than a call.
+  static OUTLINE Field times(Field a, Field b) { return a * b; }
+
+  // By Fermat. Zero gives zero.
+  OUTLINE Field inverse() const {
+    constexpr Field p = modulus();
+    Field exponent, two{{2}}, r = one();
+    subtract<LIMBS>(exponent.limb, p.limb, two.limb);
+    ROLLED for (int i = BITS - 1; i >= 0; i--) {
+      r = times(r, r);
+      if (exponent.limb[i / LIMB_BITS] >> i % LIMB_BITS & 1) r = times(r, *this);
+    }
+    return r;
+  }
+
+  // Big-endian bytes, as in key files. `read` is false for a value outside the field.
+  INLINE bool read(const u8* bytes) {
+    constexpr Field p = modulus();
+    Field plain{}, unused;
+    UNROLL for (int i = 0; i < LIMBS; i++) {
+      UNROLL for (int k = 0; k < LIMB_BITS / 8; k++)
+        plain.limb[LIMBS - 1 - i] = plain.limb[LIMBS - 1 - i] << 8 | *bytes++;
+    }
+    *this = plain.to_montgomery();
+    return subtract<LIMBS>(unused.limb, plain.limb, p.limb);
+  }
+
+  INLINE void write(u8* bytes) const {
+    const Field plain = to_plain();
+    UNROLL for (int i = LIMBS - 1; i >= 0; i--) {
+      UNROLL for (int shift = LIMB_BITS - 8; shift >= 0; shift -= 8)
+        *bytes++ = u8(plain.limb[i] >> shift);
+    }
+  }
+};
+
+// c0 + c1 · u, where u² = −1.
+template <class F>
+struct Quadratic {
+  F c0, c1;
+
+  static INLINE Quadratic one() { return {F::one(), F{}}; }
+  INLINE bool is_zero() const { return c0.is_zero() && c1.is_zero(); }
+  INLINE bool operator==(const Quadratic& o) const { return c0 == o.c0 && c1 == o.c1; }
+  INLINE Quadratic operator+(const Quadratic& o) const { return {c0 + o.c0, c1 + o.c1}; }
+  INLINE Quadratic operator-(const Quadratic& o) const { return {c0 - o.c0, c1 - o.c1}; }
+  INLINE Quadratic operator-() const { return {-c0, -c1}; }
+
+  // Karatsuba: 3 products.
+  INLINE Quadratic operator*(const Quadratic& o) const {
+    const F real = F::times(c0, o.c0), imaginary = F::times(c1, o.c1);
+    return {real - imaginary, F::times(c0 + c1, o.c0 + o.c1) - real - imaginary};
+  }
+
+  INLINE Quadratic squared() const {
+    const F cross = F::times(c0, c1);
+    return {F::times(c0 + c1, c0 - c1), cross + cross};
+  }
+
+  INLINE Quadratic inverse() const {
+    const F scale = (F::times(c0, c0) + F::times(c1, c1)).inverse();
+    return {F::times(c0, scale), -F::times(c1, scale)};
+  }
+
+  // Key files put c1 first.
+  INLINE bool read(const u8* bytes) { return c1.read(bytes) && c0.read(bytes + sizeof(F)); }
+  INLINE void write(u8* bytes) const { c1.write(bytes), c0.write(bytes + sizeof(F)); }
+};
