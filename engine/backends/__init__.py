@@ -1,0 +1,1 @@
+"""The arithmetic that proving needs, on CUDA or the CPU."""

@@ -1,0 +1,245 @@
+"""The primitives that Groth16 is written over.
+
+Most are one kernel source for both back ends, and are driven from here. A back end adds its memory, a
+way to launch those kernels, and its own NTT, MSM and subset sum.
+"""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy import uint32 as u32
+from numpy import uint64 as u64
+from numpy.typing import NDArray
+
+from engine import _native
+from engine.curves import SCALAR_BYTES, SCALAR_WORDS, Curve, Group, to_scalars
+
+Array = Any
+"""A contiguous array in a back end's memory. Scalars are rows of four words, plain and reduced."""
+
+SCALAR_BITS = 8 * SCALAR_BYTES
+MAX_POINTS = 2**31
+"""In one MSM or subset sum: an entry keeps its top bit for the sign."""
+_NOTHING_FOUND = 2**64 - 1
+
+
+@dataclass(frozen=True, repr=False)
+class Vector:
+    """`numbers`, or if `wide` is given, packed `bits` except at its members, whose values are `numbers`."""
+
+    numbers: Array
+    bits: Array = None
+    wide: Array = None
+
+
+@dataclass(frozen=True)
+class LoadedMatrix:
+    """The arrays of an `engine.r1cs.matrix.Matrix`."""
+
+    blocks: Array
+    ports: Array
+    starts: Array
+    terms: Array
+    coefficients: Array
+
+
+@dataclass(frozen=True)
+class BaseTable:
+    """Multiples of one point, for each window of `width` bits."""
+
+    group: Group
+    width: int
+    points: Array
+
+
+class Backend(ABC):
+    name: str
+    points_per_inversion: int
+    chunk: int
+    """How many points to make or convert at once."""
+
+    def __init__(self, curve: Curve) -> None:
+        self.curve = curve
+        self.field = curve.scalars
+        self._twiddles: Array = ()
+
+    @abstractmethod
+    def empty(self, shape: int | tuple[int, ...], dtype: type = u64) -> Array: ...
+
+    @abstractmethod
+    def put(self, array: NDArray[Any]) -> Array:
+        """The array in this back end's memory, which may be the same array."""
+
+    @abstractmethod
+    def get(self, array: Array) -> NDArray[Any]: ...
+
+    @abstractmethod
+    def ntt(self, values: Array, *, inverse: bool = False, coset: bool = False) -> None:
+        """In place, from coefficients to evaluations in bit-reversed order, or back and times n.
+
+        The points are the n-th roots of 1, or for the coset those of −1.
+        """
+
+    @abstractmethod
+    def msm(self, group: Group, points: Array, scalars: Array, index: Array = None) -> bytes:
+        """Σ scalars[i] · points[i], encoded. With `index`, scalar i has point index[i], or none if ABSENT."""
+
+    @abstractmethod
+    def subset_sum(self, group: Group, points: Array, bits: Array, members: Array) -> bytes:
+        """The encoded sum of the points, one for each member, of the members whose bit is set."""
+
+    @abstractmethod
+    def _each(self, kernel: str, field: str, count: int, *arguments: Any) -> None:
+        """Runs a kernel of kernels/*.hpp for `count` indices."""
+
+    def named_errors(self) -> AbstractContextManager[None]:
+        """Turns the device's own exceptions into DeviceError."""
+        return nullcontext()
+
+    def scalars(self, count: int) -> Array:
+        return self.empty((count, SCALAR_WORDS))
+
+    def points(self, group: Group, count: int) -> Array:
+        return self.empty((count, group.point_words))
+
+    def powers(self, base: int, count: int, first: int = 1) -> Array:
+        """first · base^i."""
+        bits = max(count - 1, 0).bit_length()
+        return self._products(first, [pow(base, 1 << i, self.field.order) for i in range(bits)], count)
+
+    def multiply(self, out: Array, a: Array, b: Array) -> None:
+        self._each("multiply", self.field.type, len(out), out, a, b)
+
+    def combine(self, out: Array, x: int, a: Array, y: int, b: Array) -> None:
+        """out = x · a + y · b."""
+        weights = self.put(to_scalars(map(self.field.montgomery, (x, y))))
+        self._each("combine", self.field.type, len(out), out, a, b, weights)
+
+    def bit_reverse(self, values: Array) -> None:
+        self._each("bit_reverse", self.field.type, len(values), values, u32(log2(len(values))))
+
+    def keep_members(self, values: Array, members: Array, count: int) -> Array:
+        """The values at the places of the `count` members."""
+        kept = self.scalars(count)
+        self._each("keep_members", self.field.type, len(values), kept, values, members)
+        return kept
+
+    def first_difference(self, a: Array, b: Array) -> int | None:
+        return self._search("first_difference", self.field.type, len(a), a, b)
+
+    def apply(self, matrix: LoadedMatrix, vector: Vector, outputs: int) -> Array:
+        out = self.scalars(outputs)
+        placements = (matrix.blocks, u32(len(matrix.blocks)), matrix.ports)
+        rows = (matrix.starts, matrix.terms, matrix.coefficients)
+        values = (vector.bits, vector.wide, vector.numbers)
+        self._each("apply_matrix", self.field.type, outputs, out, *placements, *rows, *values)
+        return out
+
+    def decode_points(self, group: Group, encoded: NDArray[np.uint8], out: Array) -> int | None:
+        """Fills `out`, and gives the index of the first point that is not on the curve, if one is not."""
+        b = self.put(np.frombuffer(group.b, np.uint8))
+        return self._search("decode_points", group.type, len(out), out, self.put(encoded), b)
+
+    def encode_points(self, group: Group, points: Array) -> NDArray[np.uint8]:
+        encoded = self.empty(len(points) * group.point_bytes, np.uint8)
+        self._each("encode_points", group.type, len(points), encoded, points)
+        return self.get(encoded)
+
+    def tabulate_generator(self, group: Group, uses: int) -> BaseTable:
+        width = 16 if uses > 2**16 else 8
+        generator = self.points(group, 1)
+        self.decode_points(group, np.frombuffer(group.generator, np.uint8), generator)
+        entries, run = SCALAR_BITS // width << width - 1, 16 * width
+        table = self._projective(group, entries)
+        self._each("tabulate_base", group.type, entries // run, table, generator, u32(width), u32(run))
+        return BaseTable(group, width, self._normalise(group, table))
+
+    def multiply_base(self, table: BaseTable, scalars: Array) -> Array:
+        products = self._projective(table.group, len(scalars))
+        self._each(
+            "multiply_base", table.group.type, len(scalars), products, table.points, scalars, u32(table.width)
+        )
+        return self._normalise(table.group, products)
+
+    def _projective(self, group: Group, count: int) -> Array:
+        return self.empty((count, 2 * group.point_words))
+
+    def _normalise(self, group: Group, projective: Array) -> Array:
+        count = len(projective)
+        affine = self.points(group, count)
+        self._each(
+            "normalise",
+            group.type,
+            ceil_div(count, self.points_per_inversion),
+            affine,
+            projective,
+            u64(count),
+        )
+        return affine
+
+    def _search(self, kernel: str, field: str, count: int, *arguments: Any) -> int | None:
+        first = self.put(np.array([_NOTHING_FOUND], u64))
+        self._each(kernel, field, count, *arguments, first)
+        found = int(self.get(first)[0])
+        return None if found == _NOTHING_FOUND else found
+
+    def _twiddles_for(self, size: int) -> Array:
+        """The table of kernels/butterfly.hpp. That of a smaller transform is its beginning."""
+        if len(self._twiddles) < size:
+            roots = [self.field.root_of_unity(4 << i) for i in range(log2(size))]
+            self._twiddles = self._products(self.field.montgomery(1), roots, size)
+        return self._twiddles
+
+    def _products(self, first: int, factors: list[int], count: int) -> Array:
+        """Element i is `first` times the factors that the bits of i choose."""
+
+        def table(start: int, chosen: list[int]) -> Array:
+            values = [start % self.field.order]
+            for factor in chosen:
+                values += [value * factor % self.field.order for value in values]
+            return self.put(to_scalars(values))
+
+        out, split = self.scalars(count), len(factors) // 2
+        low, high = table(first, factors[:split]), table(self.field.montgomery(1), factors[split:])
+        self._each("outer_product", self.field.type, count, out, low, high, u32(split))
+        return out
+
+
+def host_kernel(kernel: str, field: str) -> Any:
+    return getattr(_native, f"{kernel}<{field}>")
+
+
+def host_point(kernel: str, group: Group, *arguments: Any) -> bytes:
+    """Runs a host kernel whose first parameter receives a point."""
+    point, encoded = np.empty(group.point_words, u64), np.empty(group.point_bytes, np.uint8)
+    host_kernel(kernel, group.type)(point, *arguments)
+    host_kernel("encode_points", group.type)(1, encoded, point)
+    return encoded.tobytes()
+
+
+def count_windows(count: int, bucket_cost: float, widest: int) -> int:
+    """The cheapest split of the scalars, where a bucket costs as much as `bucket_cost` points."""
+
+    def cost(windows: int) -> float:
+        width, wider = divmod(SCALAR_BITS, windows)
+        return windows * count + bucket_cost * (windows + wider << width - 1)
+
+    return min(range(ceil_div(SCALAR_BITS, widest), SCALAR_BITS // 4 + 1), key=cost)
+
+
+def check_msm(points: Array, scalars: Array, index: Array) -> None:
+    if len(scalars) != len(points if index is None else index) or max(len(points), len(scalars)) > MAX_POINTS:
+        raise ValueError("an MSM needs as many scalars as points, and at most 2^31")
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def log2(size: int) -> int:
+    if size.bit_count() != 1:
+        raise ValueError(f"{size} is not a power of two")
+    return size.bit_length() - 1

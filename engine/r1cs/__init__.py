@@ -1,0 +1,1 @@
+"""The circuit language: gadgets are traced once into templates, and placed many times."""

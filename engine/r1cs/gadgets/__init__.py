@@ -1,0 +1,1 @@
+"""Gadgets that give the same rows as those of bellperson and neptune."""
