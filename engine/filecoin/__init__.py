@@ -1,0 +1,1 @@
+"""Filecoin's proofs: their inputs, statements, circuits and parameters."""

@@ -1,0 +1,125 @@
+"""The JSON that seal_commit_phase1 gives, bare or in lotus-bench's wrapper."""
+
+from typing import Annotated
+
+from msgspec import Meta, Raw, Struct
+
+from engine.documents import parse_json
+from engine.errors import InputError, about
+
+MAX_C1_BYTES = 256 * 2**20
+
+Bytes32 = Annotated[list[Annotated[int, Meta(ge=0, le=255)]], Meta(min_length=32, max_length=32)]
+
+
+class Level(Struct):
+    hashes: list[Bytes32]
+    index: int
+
+
+class Levels(Struct):
+    path: list[Level]
+
+
+class _Proof(Struct):
+    root: Bytes32
+    leaf: Bytes32
+
+
+class _Single(_Proof):
+    path: Levels
+
+    @property
+    def levels(self) -> list[Level]:
+        return self.path.path
+
+
+class _Sub(_Proof):
+    base_proof: Levels
+    sub_proof: Levels
+
+    @property
+    def levels(self) -> list[Level]:
+        return self.base_proof.path + self.sub_proof.path
+
+
+class _Top(_Sub):
+    top_proof: Levels
+
+    @property
+    def levels(self) -> list[Level]:
+        return super().levels + self.top_proof.path
+
+
+Inclusion = _Single | _Sub | _Top
+
+
+class _Variants(Struct, rename="pascal"):
+    single: _Single | None = None
+    sub: _Sub | None = None
+    top: _Top | None = None
+
+
+class MerkleProof(Struct):
+    data: _Variants
+
+    def inclusion(self) -> Inclusion:
+        given = [variant for variant in (self.data.single, self.data.sub, self.data.top) if variant]
+        if len(given) != 1:
+            raise InputError("needs exactly one of Single, Sub and Top")
+        return given[0]
+
+
+class Column(Struct):
+    index: int
+    rows: list[Bytes32]
+
+
+class ColumnProof(Struct):
+    column: Column
+    inclusion_proof: MerkleProof
+
+
+class ColumnProofs(Struct):
+    c_x: ColumnProof
+    drg_parents: list[ColumnProof]
+    exp_parents: list[ColumnProof]
+
+
+class Labeling(Struct):
+    parents: list[Bytes32]
+    layer_index: int
+    node: int
+
+
+class Challenge(Struct):
+    comm_d_proofs: MerkleProof
+    comm_r_last_proof: MerkleProof
+    replica_column_proofs: ColumnProofs
+    labeling_proofs: list[Labeling]
+    encoding_proof: Labeling
+
+
+class C1(Struct):
+    registered_proof: str
+    vanilla_proofs: dict[str, list[list[Raw]]]
+    """By partition and challenge. Each `Challenge` is parsed when its partition is proved."""
+    comm_r: Bytes32
+    comm_d: Bytes32
+    replica_id: Bytes32
+    seed: Bytes32
+    ticket: Bytes32
+
+
+class _Wrapper(Struct, rename="pascal"):
+    phase1_out: bytes | None = None
+    sector_size: int | None = None
+
+
+def parse_c1(data: bytes) -> tuple[C1, int | None]:
+    """The C1 output, and the sector size if a wrapper gives one."""
+    wrapper = parse_json(data, _Wrapper)
+    if wrapper.phase1_out is None:
+        return parse_json(data, C1), None
+    with about("Phase1Out"):
+        return parse_json(wrapper.phase1_out, C1), wrapper.sector_size

@@ -1,0 +1,45 @@
+"""Filecoin's circuits by name."""
+
+import difflib
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import engine
+from engine.cache import cached
+from engine.errors import InputError
+from engine.filecoin.porep_circuit import build_porep, porep_inputs
+from engine.filecoin.sectors import SECTOR_SIZES, SectorSize
+from engine.r1cs.circuit import Circuit
+
+
+@dataclass(frozen=True)
+class NamedCircuit:
+    size: SectorSize
+    inputs: int
+    """Known without building the circuit, which a verifier need not do."""
+    build: Callable[[SectorSize], Circuit]
+
+
+CIRCUITS = {
+    f"porep-{size.name}": NamedCircuit(size, porep_inputs(size), build_porep) for size in SECTOR_SIZES
+}
+
+
+def find_circuit(name: str) -> NamedCircuit:
+    if name not in CIRCUITS:
+        nearest = "".join(
+            f" Did you mean {n}?" for n in difflib.get_close_matches(name.lower(), CIRCUITS, n=1)
+        )
+        raise InputError(f"no circuit is called {name[:60]!r}.{nearest} There are {', '.join(CIRCUITS)}")
+    return CIRCUITS[name]
+
+
+@functools.cache
+def load_circuit(name: str) -> Circuit:
+    """Compiled once for each version of the code that describes it."""
+    named, root = find_circuit(name), Path(engine.__file__).parent
+    sources = sorted([root / "curves.py", *root.glob("r1cs/**/*.py"), *root.glob("filecoin/*.py")])
+    key = [name.encode(), *(path.read_bytes() for path in sources)]
+    return cached("circuits", key, lambda: named.build(named.size))

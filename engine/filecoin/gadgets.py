@@ -1,0 +1,89 @@
+"""What Filecoin's circuits share: commitments, truncated SHA-256 and Merkle inclusion."""
+
+from collections.abc import Callable, Sequence
+
+from engine.r1cs.builder import Builder, block
+from engine.r1cs.gadgets.bits import both
+from engine.r1cs.gadgets.numbers import assert_bits, assert_equal, assert_packed, pack, select, unpack
+from engine.r1cs.gadgets.poseidon import poseidon
+from engine.r1cs.gadgets.sha256 import sha256
+from engine.r1cs.template import Tracer
+from engine.r1cs.wires import FALSE, Bit, Number, negate
+
+Hash = Callable[[Builder, Sequence[Number]], Number]
+
+DIGEST_BITS = 254
+
+
+def public_number(c: Builder, name: str) -> Number:
+    """A private wire that equals the next public input."""
+    number = c.number(name)
+    assert_equal(c, c.public(), number)
+    return number
+
+
+def assert_comm_r(c: Builder, comm_r: Number, comm_c: Number, comm_r_last: Number) -> None:
+    computed = poseidon(c, [comm_c, comm_r_last])
+    assert_equal(c, comm_r, computed)
+    c.watch("comm_r", computed)
+
+
+def message_bits(c: Builder, number: Number) -> list[Bit]:
+    """Its 32 little-endian bytes, as SHA-256 reads them."""
+    return _reverse_each_byte([*unpack(c, number), FALSE])
+
+
+def truncated_sha256(c: Builder, message: Sequence[Bit]) -> Number:
+    return pack(c, _reverse_each_byte(sha256(c, message))[:DIGEST_BITS])
+
+
+def sha256_node(c: Builder, children: Sequence[Number]) -> Number:
+    return truncated_sha256(c, [bit for child in children for bit in message_bits(c, child)])
+
+
+def assert_included(c: Builder, leaf: Number, root: Number, arities: Sequence[int], node_hash: Hash) -> None:
+    """The leaf's position is the next public input."""
+    node, position = leaf, []
+    for arity in arities:
+        index = c.bits("positions", arity.bit_length() - 1)
+        assert_bits(c, index)
+        position += index
+        insert = _insert_among_eight if arity == 8 else _insert_beside
+        node = node_hash(c, insert(c, node, index, c.numbers("siblings", arity - 1)))
+    assert_packed(c, position, c.public())
+    assert_equal(c, node, root)
+    c.watch("leaves", leaf)
+    c.watch("roots", node)
+
+
+def _reverse_each_byte(bits: Sequence[Bit]) -> list[Bit]:
+    return [bits[i ^ 7] for i in range(len(bits))]
+
+
+@block
+def _insert_beside(t: Tracer, node: Number, index: Sequence[Bit], siblings: Sequence[Number]) -> list[Number]:
+    return [select(t, index[0], siblings[0], node), select(t, index[0], node, siblings[0])]
+
+
+@block
+def _insert_among_eight(
+    t: Tracer, node: Number, index: Sequence[Bit], siblings: Sequence[Number]
+) -> list[Number]:
+    """Child i is sibling i if the index is above i, the node if it is i, and else sibling i − 1."""
+    low, middle, high = index
+    is_first = both(t, negate(low), negate(middle))
+    is_last = both(t, low, middle)
+    children = []
+    for i in range(8):
+        if_above, if_below = siblings[min(i, 6)], siblings[max(i - 1, 0)]
+        # First as if the index were in this child's half, then by the half that it is in.
+        if i % 4 == 0:
+            near = select(t, is_first, node, if_above)
+        elif i % 4 == 1:
+            near = select(t, middle, if_above, select(t, low, node, if_below))
+        elif i % 4 == 2:
+            near = select(t, middle, select(t, low, if_above, node), if_below)
+        else:
+            near = select(t, is_last, node, if_below)
+        children.append(select(t, high, if_above, near) if i < 4 else select(t, high, near, if_below))
+    return children

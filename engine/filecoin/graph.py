@@ -1,0 +1,78 @@
+"""The parents of a node in a sealed sector's graph."""
+
+import hashlib
+import struct
+from collections.abc import Iterator
+from itertools import count
+
+DRG_PARENTS = 6
+EXPANDER_PARENTS = 8
+PARENTS = DRG_PARENTS + EXPANDER_PARENTS
+
+_LAST_OF_FIRST_API = 4
+
+
+class Graph:
+    def __init__(self, nodes: int, registered_proof: int) -> None:
+        porep_id = registered_proof.to_bytes(32, "little")
+        self._nodes = nodes
+        self._is_first_api = registered_proof <= _LAST_OF_FIRST_API
+        self._drg_seed = hashlib.sha256(b"Filecoin_DRSample" + porep_id).digest()[:28]
+        self._feistel_keys = struct.unpack_from(
+            "<3Q", hashlib.sha256(b"Filecoin_Feistel" + porep_id).digest()
+        )
+
+    def parents(self, node: int) -> list[int]:
+        return self._drg_parents(node) + self._expander_parents(node)
+
+    def _drg_parents(self, node: int) -> list[int]:
+        """Bucket sampling, in a graph with one node for each sampled parent."""
+        if node < 2:
+            return [0] * DRG_PARENTS
+        random = _chacha8(self._drg_seed + node.to_bytes(4, "little"))
+        samples = DRG_PARENTS - 1
+        position = node * samples
+        sampled = []
+        for _ in range(samples):
+            farthest = min(position, 2 << next(random) % (position - 1).bit_length())
+            nearest = max(2, farthest // 2)
+            distance = nearest + next(random) % (farthest - nearest + 1)
+            sampled.append((position - distance) // samples)
+        return [*sampled, node - 1] if self._is_first_api else [node - 1, *sampled]
+
+    def _expander_parents(self, node: int) -> list[int]:
+        edges = [self._permute(node * EXPANDER_PARENTS + i) for i in range(EXPANDER_PARENTS)]
+        return [(edge % 2**32 if self._is_first_api else edge) // EXPANDER_PARENTS for edge in edges]
+
+    def _permute(self, edge: int) -> int:
+        """A Feistel network over the next power of four, repeated until it lands on an edge."""
+        edges = self._nodes * EXPANDER_PARENTS
+        half = 1 << edges.bit_length() // 2
+        while True:
+            left, right = divmod(edge, half)
+            for key in self._feistel_keys:
+                digest = hashlib.blake2b(struct.pack(">2Q", right, key)).digest()
+                left, right = right, left ^ int.from_bytes(digest[:8]) % half
+            edge = left * half + right
+            if edge < edges:
+                return edge
+
+
+_COLUMNS = [(i, 4 + i, 8 + i, 12 + i) for i in range(4)]
+_DIAGONALS = [(i, 4 + (i + 1) % 4, 8 + (i + 2) % 4, 12 + (i + 3) % 4) for i in range(4)]
+_WORD = 0xFFFFFFFF
+
+
+def _chacha8(key: bytes) -> Iterator[int]:
+    """The key stream as 64-bit numbers. Cryptographic libraries offer only the 20-round cipher."""
+    for counter in count():
+        start = struct.unpack("<16I", b"expand 32-byte k" + key + counter.to_bytes(16, "little"))
+        x = list(start)
+        for a, b, c, d in (_COLUMNS + _DIAGONALS) * 4:
+            for total, addend, mixed, by in ((a, b, d, 16), (c, d, b, 12), (a, b, d, 8), (c, d, b, 7)):
+                x[total] = x[total] + x[addend] & _WORD
+                word = x[mixed] ^ x[total]
+                x[mixed] = (word << by | word >> 32 - by) & _WORD
+        yield from struct.unpack(
+            "<8Q", struct.pack("<16I", *(u + v & _WORD for u, v in zip(x, start, strict=True)))
+        )

@@ -1,0 +1,61 @@
+"""Merkle paths as a witness is given them, and what is checked of them before and after."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from engine.curves import BLS12_381, SCALAR_BYTES, Scalars, scalars_from_bytes
+from engine.errors import InputError
+
+
+def to_element(data: Sequence[int], name: str) -> bytes:
+    element = bytes(data)
+    if int.from_bytes(element, "little") >= BLS12_381.scalars.order:
+        raise InputError(f"{name} is outside the field")
+    return element
+
+
+def pack_elements(elements: Sequence[bytes]) -> Scalars:
+    return scalars_from_bytes(b"".join(elements))
+
+
+def unpack_elements(scalars: Scalars) -> list[bytes]:
+    data = scalars.tobytes()
+    return [data[start : start + SCALAR_BYTES] for start in range(0, len(data), SCALAR_BYTES)]
+
+
+def expect_length(items: Sequence[object], count: int, name: str) -> None:
+    if len(items) != count:
+        raise InputError(f"has {len(items)} {name}, where {count} belong")
+
+
+def bits_of(value: int, width: int) -> list[int]:
+    return [value >> i & 1 for i in range(width)]
+
+
+@dataclass(frozen=True, repr=False)
+class MerklePath:
+    leaf: bytes
+    root: bytes
+    siblings: list[bytes]
+    position: list[int]
+    """Bits, lowest first."""
+
+
+def read_path(
+    leaf: Sequence[int],
+    root: Sequence[int],
+    levels: Sequence[tuple[Sequence[Sequence[int]], int]],
+    arities: Sequence[int],
+    node: int,
+) -> MerklePath:
+    """`levels` are siblings and an index, from the leaf up. They must lead from the statement's `node`."""
+    expect_length(levels, len(arities), "levels")
+    siblings, position, rest = [], [], node
+    for number, ((hashes, index), arity) in enumerate(zip(levels, arities, strict=True)):
+        expect_length(hashes, arity - 1, f"siblings at level {number}")
+        rest, expected = divmod(rest, arity)
+        if index != expected:
+            raise InputError(f"is not the path of node {node}, which the statement asks for")
+        siblings += [to_element(sibling, f"a sibling at level {number}") for sibling in hashes]
+        position += bits_of(index, arity.bit_length() - 1)
+    return MerklePath(to_element(leaf, "its leaf"), to_element(root, "its root"), siblings, position)

@@ -1,0 +1,173 @@
+"""Where a circuit's keys are, and which keys are accepted.
+
+published.json has the names, content ids and digests of Filecoin's parameters.json.
+"""
+
+import fcntl
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+import msgspec
+
+from engine.backends.base import Backend
+from engine.cache import cached
+from engine.errors import InputError, about
+from engine.filecoin.circuits import find_circuit, load_circuit
+from engine.files import cache_folder, write_atomically
+from engine.groth16.keys import (
+    ProvingKey,
+    VerifyingKey,
+    open_proving_key,
+    proving_key_bytes,
+    read_verifying_key,
+)
+from engine.groth16.setup import write_parameters
+from engine.progress import Progress, silent
+
+USUAL_FOLDER = Path("/var/tmp/filecoin-proof-parameters")
+FOLDER_VARIABLE = "FIL_PROOFS_PARAMETER_CACHE"
+
+
+class _File(msgspec.Struct):
+    cid: str
+    digest: str
+
+
+class _Published(msgspec.Struct):
+    stem: str
+    params: _File
+    vk: _File
+
+
+PUBLISHED = msgspec.json.decode(
+    (files(__package__) / "published.json").read_bytes(), type=dict[str, _Published]
+)
+
+
+def production_folder() -> Path:
+    return Path(os.environ.get(FOLDER_VARIABLE) or USUAL_FOLDER)
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """A folder of keys. Unless `dev`, only Filecoin's published ones are accepted."""
+
+    folder: Path
+    dev: bool
+
+    @classmethod
+    def at(cls, folder: Path | None, dev: bool) -> "Parameters":
+        return cls(folder or (cache_folder() / "parameters" if dev else production_folder()), dev)
+
+    def path(self, circuit: str, suffix: str) -> Path:
+        find_circuit(circuit)
+        return self.folder / f"{PUBLISHED[circuit].stem}.{suffix}"
+
+    def verifying_key(self, circuit: str) -> VerifyingKey:
+        key = read_verifying_key(self._existing(circuit, "vk"), find_circuit(circuit).inputs)
+        self._check_digest(circuit, "vk", silent)
+        return key
+
+    def proving_key(self, circuit: str, progress: Progress = silent) -> ProvingKey:
+        path = self._existing(circuit, "params")
+        key = open_proving_key(path, load_circuit(circuit))
+        if key.verifying_key.encoded != self.verifying_key(circuit).encoded:
+            raise InputError(f"{path}: is from another setup than the .vk beside it")
+        self._check_digest(circuit, "params", progress)
+        return key
+
+    def check(self, circuit: str, progress: Progress = silent) -> None:
+        """Refuses keys that cannot be used, unless they are missing and can be made."""
+        if not self.dev or self._has_both(circuit):
+            self.proving_key(circuit, progress)
+
+    def make_missing(self, circuit: str, backend: Backend, progress: Progress = silent) -> bool:
+        """Makes development keys unless both files are there, and says whether it wrote anything."""
+        params, vk = self.path(circuit, "params"), self.path(circuit, "vk")
+        if not self.dev or self._has_both(circuit):
+            return False
+        if self.folder.resolve() in (USUAL_FOLDER.resolve(), production_folder().resolve()):
+            raise InputError(f"{self.folder}: development keys never go into Filecoin's own parameter folder")
+        with self._locked():
+            if not os.path.lexists(params):
+                if os.path.lexists(vk):
+                    raise InputError(
+                        f"{params}: missing, and a new one would not match the .vk. Restore or remove it"
+                    )
+                self._write_parameters(circuit, backend, progress)
+            if not os.path.lexists(vk):
+                encoded = open_proving_key(params, load_circuit(circuit)).verifying_key.encoded
+                with about(vk), write_atomically(vk) as file:
+                    file.write(encoded)
+        return True
+
+    def _has_both(self, circuit: str) -> bool:
+        return all(os.path.lexists(self.path(circuit, suffix)) for suffix in ("params", "vk"))
+
+    def _write_parameters(self, circuit: str, backend: Backend, progress: Progress) -> None:
+        path, compiled = self.path(circuit, "params"), load_circuit(circuit)
+        # Only the holder of the lock writes here, so this can only be what a killed run left.
+        partial = path.with_suffix(".partial")
+        with about(path):
+            partial.unlink(missing_ok=True)
+            needed, free = proving_key_bytes(compiled), shutil.disk_usage(self.folder).free
+            if needed > free:
+                raise InputError(f"needs {needed:,} bytes, and the disk has {free:,} free")
+            with write_atomically(path, partial) as file:
+                write_parameters(backend, compiled, file, progress)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Locks the folder itself, so no lock file can be left behind."""
+        with about(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(self.folder, os.O_RDONLY)
+        try:
+            with about(self.folder):
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def _existing(self, circuit: str, suffix: str) -> Path:
+        path = self.path(circuit, suffix)
+        if os.path.lexists(path):
+            return path
+        if self.dev:
+            raise InputError(
+                f"{path}: missing. Name the folder of the keys that made the proof with --params"
+            )
+        cid, size = getattr(PUBLISHED[circuit], suffix).cid, find_circuit(circuit).size.label
+        raise InputError(
+            f"{path}: missing. Fetch it with `lotus fetch-params {size}` or from IPFS as {cid}, "
+            "or try cuzk out with --dev"
+        )
+
+    def _check_digest(self, circuit: str, suffix: str, progress: Progress) -> None:
+        path = self.path(circuit, suffix)
+        if not self.dev and file_digest(path, progress) != getattr(PUBLISHED[circuit], suffix).digest:
+            raise InputError(
+                f"{path}: not Filecoin's published key, so the chain would reject its proofs (see --dev)"
+            )
+
+
+def file_digest(path: Path, progress: Progress = silent) -> str:
+    """As in parameters.json. It is remembered until the file changes, since 44 GiB take a minute."""
+
+    def compute() -> str:
+        digest = hashlib.blake2b()
+        while chunk := file.read(2**24):
+            digest.update(chunk)
+            progress("Checking parameters", file.tell(), status.st_size)
+        return digest.hexdigest()[:32]
+
+    with about(path), path.open("rb") as file:
+        status = os.fstat(file.fileno())
+        identity = (path.resolve(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return cached("digests", [repr(identity).encode()], compute)

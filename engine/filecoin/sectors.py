@@ -1,0 +1,50 @@
+"""The five sector sizes."""
+
+from dataclasses import dataclass
+
+NODE_BYTES = 32
+
+
+@dataclass(frozen=True)
+class SectorSize:
+    name: str
+    """As in circuit names."""
+    label: str
+    """As in the names of registered proofs."""
+    depth: int
+    """A sector has 2^depth nodes."""
+    shape: str
+    """The base, sub and top arities of its Poseidon trees, as in the names of parameter files."""
+    layers: int
+    challenges: int
+    """Of PoRep, in each partition."""
+    partitions: int
+    """Of interactive PoRep."""
+
+    @property
+    def nodes(self) -> int:
+        return 1 << self.depth
+
+    @property
+    def bytes(self) -> int:
+        return self.nodes * NODE_BYTES
+
+    @property
+    def data_arities(self) -> list[int]:
+        """Of each level of tree D, from the leaves."""
+        return [2] * self.depth
+
+    @property
+    def arities(self) -> list[int]:
+        """Of each level of trees C and R, from the leaves."""
+        return [8] * (self.depth // 3) + [2] * (self.depth % 3)
+
+
+# In the order of their registered numbers.
+SECTOR_SIZES = (
+    SectorSize("2k", "2KiB", 6, "8-0-0", layers=2, challenges=2, partitions=1),
+    SectorSize("8m", "8MiB", 18, "8-0-0", layers=2, challenges=2, partitions=1),
+    SectorSize("512m", "512MiB", 24, "8-0-0", layers=2, challenges=2, partitions=1),
+    SectorSize("32g", "32GiB", 30, "8-8-0", layers=11, challenges=18, partitions=10),
+    SectorSize("64g", "64GiB", 31, "8-8-2", layers=11, challenges=18, partitions=10),
+)

@@ -1,0 +1,1 @@
+"""Groth16, written once over a back end."""

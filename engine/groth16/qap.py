@@ -1,0 +1,60 @@
+"""The circuit as polynomials: row i is the domain's point ω^i."""
+
+from engine.backends.base import Array, Backend, LoadedMatrix, Vector
+from engine.r1cs.circuit import Circuit
+from engine.r1cs.matrix import Matrix, summing
+
+
+def load_matrix(backend: Backend, matrix: Matrix) -> LoadedMatrix:
+    put, rows = backend.put, matrix.sparse
+    return LoadedMatrix(
+        put(matrix.blocks), put(matrix.ports), put(rows.starts), put(rows.terms), put(matrix.coefficients)
+    )
+
+
+def quotient(backend: Backend, a: Array, b: Array) -> Array:
+    """The coefficients of h = (a · b − c) / (X^n − 1), from the rows' values of A and B, which are used up.
+
+    Write a · b as low + X^n · high. For a satisfying witness c is its remainder, low + high, so h is high
+    and C is never evaluated. Modulo X^n + 1 the product is low − high, and the difference gives h.
+    """
+    size = len(a)
+    for rows in (a, b):
+        backend.bit_reverse(rows)
+    c = backend.scalars(size)
+    backend.multiply(c, a, b)
+    backend.ntt(c, inverse=True)
+    for values in (a, b):
+        backend.ntt(values, inverse=True)
+        backend.ntt(values, coset=True)
+    backend.multiply(a, a, b)
+    backend.ntt(a, inverse=True, coset=True)
+    # Each inverse transform left a factor of n: one in c, and three in a.
+    inverse = backend.field.inverse
+    backend.combine(a, inverse(2 * size), c, -inverse(2 * size**3), a)
+    return a[: size - 1]
+
+
+def lagrange_basis(backend: Backend, size: int, point: int) -> Array:
+    """The value at `point` of each row's Lagrange polynomial, Σ (point / ω^i)^j / n over j < n."""
+    # Counted down from j = n − 1, the sum is a forward transform, short of a factor of ω^i.
+    field = backend.field
+    basis = backend.powers(
+        field.inverse(point), size, pow(point, size - 1, field.order) * field.inverse(size)
+    )
+    backend.ntt(basis)
+    backend.bit_reverse(basis)
+    backend.multiply(basis, basis, backend.powers(field.root_of_unity(size), size))
+    return basis
+
+
+def weigh_columns(backend: Backend, circuit: Circuit, which: int, weights: Array) -> Array:
+    """For each wire, its coefficients in A, B or C, summed with a weight for each row."""
+    to_own, to_ports = (load_matrix(backend, part) for part in circuit.transposed(which))
+    ports = circuit.instances.ports
+    at_ports = backend.apply(to_ports, Vector(weights), len(ports))
+    total = backend.apply(
+        load_matrix(backend, summing(ports, circuit.coefficients)), Vector(at_ports), circuit.wires
+    )
+    backend.combine(total, 1, total, 1, backend.apply(to_own, Vector(weights), circuit.wires))
+    return total

@@ -1,0 +1,21 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from engine.backends.nvrtc import compile_kernel, kernel_names
+from engine.curves import BLS12_381
+from engine.errors import DeviceError
+
+pytest.importorskip("cuda.bindings.nvrtc", reason="needs the cuda12 or cuda13 extra, but no GPU")
+
+
+def test_every_kernel_compiles():
+    with ThreadPoolExecutor(4) as pool:
+        for compiled in pool.map(lambda name: compile_kernel(name, "90"), kernel_names(BLS12_381)):
+            assert compiled.cubin.startswith(b"\x7fELF")
+            assert compiled.symbol.encode() in compiled.cubin
+
+
+def test_a_compile_error_is_one_line():
+    with pytest.raises(DeviceError, match=r"^NVRTC cannot compile nothing<int>: .*nothing.*$"):
+        compile_kernel("nothing<int>", "90")

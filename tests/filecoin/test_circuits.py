@@ -1,0 +1,30 @@
+"""Circuits against fingerprints that the reference printed. tests/with_reference prints them again."""
+
+import json
+
+import pytest
+from support.circuits import fingerprint
+from support.paths import DATA
+
+from engine.cache import cached
+from engine.filecoin.circuits import CIRCUITS, load_circuit
+
+RECORDED = json.loads((DATA / "fingerprints.json").read_text())
+
+
+@pytest.mark.parametrize("name", CIRCUITS)
+def test_the_circuit_is_filecoins(name):
+    circuit = load_circuit(name)
+    assert circuit.inputs == CIRCUITS[name].inputs
+    assert fingerprint(circuit) == RECORDED[name]
+
+
+def test_a_cached_circuit_is_the_same_and_a_damaged_one_is_made_again(tmp_path, monkeypatch):
+    circuit = load_circuit("porep-2k")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    cached("circuits", [b"key"], lambda: circuit)
+    assert fingerprint(cached("circuits", [b"key"], pytest.fail)) == RECORDED["porep-2k"]
+    (entry,) = tmp_path.glob("cuzk/circuits/*")
+    entry.write_bytes(entry.read_bytes()[: entry.stat().st_size // 2])
+    assert cached("circuits", [b"key"], lambda: "again") == "again"
+    assert cached("circuits", [b"other code"], lambda: "new") == "new"

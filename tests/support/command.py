@@ -1,0 +1,18 @@
+import subprocess
+import sys
+
+CUZK = [sys.executable, "-P", "-c", "from cuzk_tui.main import main; main()"]
+
+
+def cuzk(*arguments, **options):
+    return subprocess.run(
+        [*CUZK, *map(str, arguments)], capture_output=True, text=True, check=False, **options
+    )
+
+
+def refusal(result, status=2):
+    """The one line of a command that failed cleanly."""
+    lines = [line for line in result.stderr.splitlines() if not line.startswith("Back end: ")]
+    assert result.returncode == status, result.stderr
+    assert len(lines) == 1, result.stderr
+    return lines[0]

@@ -1,0 +1,35 @@
+"""Running tests/reference, the program over Filecoin's Rust crates."""
+
+import functools
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.paths import ROOT
+
+_SOURCE = ROOT / "tests" / "reference"
+
+
+@functools.cache
+def _program():
+    if not shutil.which("cargo"):
+        pytest.fail("the comparisons with the reference need Rust's cargo")
+    subprocess.run(["cargo", "build", "--release", "--locked", "--quiet"], cwd=_SOURCE, check=True)
+    return Path(os.environ.get("CARGO_TARGET_DIR", _SOURCE / "target")) / "release" / "reference"
+
+
+def reference(*arguments, params=None, check=True):
+    scratch = Path(os.environ["XDG_CACHE_HOME"]) / "reference"
+    folders = {"FIL_PROOFS_PARENT_CACHE": str(scratch), "FIL_PROOFS_PARAMETER_CACHE": str(params or scratch)}
+    command = [_program(), *map(str, arguments)]
+    return subprocess.run(command, env=os.environ | folders, check=check, stdout=subprocess.PIPE, text=True)
+
+
+def rust_accepts(*arguments, params):
+    """Whether a verifying command of the reference does. Any failure to decide is an error."""
+    status = reference(*arguments, params=params, check=False).returncode
+    assert status in (0, 1)
+    return status == 0
