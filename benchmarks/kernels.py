@@ -9,7 +9,8 @@ import numpy as np
 from timing import measure, report, wait
 
 from engine.backends.base import Array, Backend
-from engine.backends.choice import BackendName, open_backend
+from engine.backends.choice import open_backend
+from engine.config import BackendName
 from engine.curves import BLS12_381, to_scalars
 
 # Seconds for sppark 0.1.15 on an H100 80GB HBM3, recorded in another run.

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from timing import measure, report, wait
 
-from engine.backends.choice import BackendName, open_backend
+from engine.backends.choice import open_backend
+from engine.config import BackendName
 from engine.curves import BLS12_381
 from engine.filecoin.circuits import load_circuit
 from engine.filecoin.parameters import Parameters

@@ -4,7 +4,8 @@ import json
 
 from cuzk_tui import options
 from cuzk_tui.terminal import printable, progress_bars, tell
-from engine.backends.choice import BackendName, open_backend
+from engine.backends.choice import open_backend
+from engine.config import BackendName
 from engine.curves import BLS12_381
 from engine.filecoin.circuits import find_circuit, load_circuit
 from engine.filecoin.parameters import Parameters

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from engine.backends.choice import BackendName
+from engine.config import BackendName
 
 Input = Annotated[Path, Argument(metavar="INPUT", help="A C1 output, bare or as lotus-bench wraps it.")]
 CircuitName = Annotated[str, Argument(metavar="NAME", help="porep- and one of 2k, 8m, 512m, 32g, 64g.")]

@@ -10,7 +10,8 @@ from typer import Argument, Option
 
 from cuzk_tui import options
 from cuzk_tui.terminal import printable, progress_bars, tell
-from engine.backends.choice import BackendName, open_backend
+from engine.backends.choice import open_backend
+from engine.config import BackendName
 from engine.curves import BLS12_381
 from engine.errors import InputError, ProofError, about
 from engine.filecoin.parameters import Parameters

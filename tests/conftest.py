@@ -6,9 +6,10 @@ from support.command import cuzk
 from support.cuda_on_host import HostDevice
 from support.paths import SECTOR_2K
 
-from engine.backends.choice import BackendName, has_nvidia_gpu, open_backend
+from engine.backends.choice import has_nvidia_gpu, open_backend
 from engine.backends.cuda import CudaBackend
 from engine.backends.nvrtc import kernel_names
+from engine.config import BackendName
 from engine.curves import BLS12_381
 
 settings.register_profile(

@@ -3,24 +3,18 @@
 import importlib.util
 import os
 from collections.abc import Callable
-from enum import StrEnum
 from pathlib import Path
 
 from engine.backends.base import Backend
 from engine.backends.cpu import CpuBackend
 from engine.backends.cuda import CudaBackend
 from engine.backends.nvrtc import kernel_names
+from engine.config import BackendName
 from engine.curves import Curve
 from engine.errors import DeviceError
 from engine.progress import Progress, silent
 
 _INSTALL = "install cuzk with its cuda12 or cuda13 extra"
-
-
-class BackendName(StrEnum):
-    AUTO = "auto"
-    CUDA = "cuda"
-    CPU = "cpu"
 
 
 def open_backend(

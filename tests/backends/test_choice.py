@@ -3,7 +3,8 @@ import sys
 import pytest
 
 from engine.backends import choice
-from engine.backends.choice import BackendName, has_nvidia_gpu, open_backend
+from engine.backends.choice import has_nvidia_gpu, open_backend
+from engine.config import BackendName
 from engine.curves import BLS12_381
 from engine.errors import DeviceError
 

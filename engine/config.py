@@ -1,0 +1,215 @@
+"""Settings. Options override the environment, which overrides the file. config.toml describes each."""
+
+import difflib
+import os
+import re
+import socket
+import tomllib
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import platformdirs
+from msgspec import Meta, Struct, field
+
+from engine.errors import InputError, about
+from engine.files import read_at_most
+
+_PREFIX = "CUZK_"
+_LARGEST_FILE = 2**20
+_UNITS = {"B": 1} | {
+    f"{letter}{infix}B": base**power
+    for power, letter in enumerate("KMGT", 1)
+    for infix, base in (("i", 1024), ("", 1000))
+}
+
+Count = Annotated[int, Meta(ge=1)]
+NodeName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}\Z")]
+
+
+class BackendName(StrEnum):
+    AUTO = "auto"
+    CUDA = "cuda"
+    CPU = "cpu"
+
+
+class Size(int):
+    """Bytes, written with a unit."""
+
+
+class Memory(Struct, frozen=True):
+    host: Size | None = None
+    gpu: Size | None = None
+
+
+class Pipeline(Struct, frozen=True):
+    synthesis_workers: Annotated[int, Meta(ge=1, le=256)] | None = None
+    batch: Annotated[int, Meta(ge=1, le=64)] = 4
+    slots: Count | None = None
+    gpus: list[Annotated[int, Meta(ge=0)]] | None = None
+    attempts: Count = 3
+    patience_seconds: Annotated[float, Meta(gt=0)] = 600
+
+
+class Jobs(Struct, frozen=True):
+    input_folders: list[Path] = []
+    max_queued: Count = 100_000
+    keep_results: Count = 100_000
+
+
+class Mqtt(Struct, frozen=True):
+    broker: str | None = None
+    username: str | None = None
+    password: str | None = None
+    ca: Path | None = None
+    certificate: Path | None = None
+    key: Path | None = None
+
+
+class Settings(Struct, frozen=True):
+    backend: BackendName = BackendName.AUTO
+    dev: bool = False
+    params: Path | None = None
+    preload: list[str] = []
+    node: NodeName | None = None
+    state: Path | None = None
+    memory: Memory = field(default_factory=Memory)
+    pipeline: Pipeline = field(default_factory=Pipeline)
+    jobs: Jobs = field(default_factory=Jobs)
+    mqtt: Mqtt = field(default_factory=Mqtt)
+
+    @property
+    def node_name(self) -> str:
+        return (
+            self.node
+            or re.sub(r"[^A-Za-z0-9-]", "-", socket.gethostname().split(".")[0]).strip("-")
+            or "node"
+        )
+
+    @property
+    def state_folder(self) -> Path:
+        return self.state or platformdirs.user_state_path("cuzk") / "nodes" / self.node_name
+
+
+def _types(struct: type[Struct], prefix: str = "") -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for entry in msgspec.structs.fields(struct):
+        is_section = isinstance(entry.type, type) and issubclass(entry.type, Struct)
+        found |= _types(entry.type, f"{entry.name}.") if is_section else {prefix + entry.name: entry.type}
+    return found
+
+
+KEYS = _types(Settings)
+"""Each setting's type, by a name such as "memory.host"."""
+VARIABLES = {_PREFIX + key.replace(".", "_").upper(): key for key in KEYS}
+
+
+def load_settings(file: Path | None = None, options: Mapping[str, object] | None = None) -> Settings:
+    """`options` are by key, and those that are None were not given."""
+    file = file or _usual_file()
+    values = _read_file(file) if file else {}
+    for variable, text in os.environ.items():
+        if variable in VARIABLES and text:
+            with about(variable):
+                values[VARIABLES[variable]] = _convert(VARIABLES[variable], text, Path.cwd())
+        elif variable.startswith(_PREFIX) and variable not in VARIABLES:
+            # Other programs may share the prefix, so only a near miss counts as a mistake.
+            for nearest in difflib.get_close_matches(variable, VARIABLES, n=1, cutoff=0.88):
+                raise InputError(f"{variable} is no setting. Did you mean {nearest}?")
+    for key, value in (options or {}).items():
+        if value is not None:
+            with about(f"--{key.split('.')[-1]}"):
+                values[key] = _convert(key, str(value), Path.cwd())
+    return _build(Settings, values)
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    by_lower_case = {name.lower(): name for name in known}
+    nearest = difflib.get_close_matches(word[:100].lower(), by_lower_case, n=1, cutoff=0)
+    return f"Did you mean {by_lower_case[nearest[0]]}?"
+
+
+def parse_size(text: object) -> Size:
+    match = re.fullmatch(r"\s*(\d{1,15}(?:\.\d{1,9})?)\s*([A-Za-z]*)\s*", str(text))
+    if not match:
+        raise InputError(f'{text!r} is no size. Write a number and a unit, as in "64GiB"')
+    number, unit = match.groups()
+    for name, factor in _UNITS.items():
+        if name.lower() == unit.lower():
+            return Size(Decimal(number) * factor)
+    letter = unit[:1].upper()
+    raise InputError(
+        f'{text!r} is no size. Did you mean "{number}{letter if letter in list("KMGT") else "G"}iB"?'
+    )
+
+
+def format_size(size: float) -> str:
+    unit = next((unit for unit in ("TiB", "GiB", "MiB", "KiB") if size >= _UNITS[unit]), "B")
+    return f"{size / _UNITS[unit]:.{0 if unit == 'B' else 1}f} {unit}"
+
+
+def _usual_file() -> Path | None:
+    if named := os.environ.get(_PREFIX + "CONFIG"):
+        return Path(named)
+    places = (platformdirs.user_config_path("cuzk") / "config.toml", Path("/etc/cuzk/config.toml"))
+    return next((place for place in places if os.path.lexists(place)), None)
+
+
+def _read_file(file: Path) -> dict[str, Any]:
+    with about(file):
+        try:
+            document = tomllib.loads(read_at_most(file, _LARGEST_FILE).decode("utf-8-sig"))
+        except UnicodeDecodeError:
+            raise InputError("not text in UTF-8") from None
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise InputError(f"not valid TOML: {error}") from None
+        values = {}
+        for name, entry in document.items():
+            given = (
+                {f"{name}.{key}": v for key, v in entry.items()} if isinstance(entry, dict) else {name: entry}
+            )
+            for key, value in given.items():
+                if key not in KEYS:
+                    # A key in the wrong section is nearest to itself in the right one.
+                    moved = [known for known in KEYS if known.split(".")[-1] == key.split(".")[-1]]
+                    raise InputError(f"{key} is no setting. {did_you_mean(key, moved or KEYS)}")
+                with about(key):
+                    values[key] = _convert(key, value, file.absolute().parent)
+        return values
+
+
+def _convert(key: str, value: Any, folder: Path) -> Any:
+    """Text stands for any type, as it must in the environment. Paths are relative to `folder`."""
+
+    def custom(kind: type, given: Any) -> Any:
+        if kind is Size:
+            return parse_size(given)
+        if not isinstance(given, str) or not given or "\0" in given:
+            raise InputError("must be a path, in quotes")
+        return folder / os.path.expanduser(given)  # noqa: PTH111 (Path's raises for an unknown user)
+
+    kind = KEYS[key]
+    if kind is BackendName and (value := str(value).lower()) not in list(BackendName):
+        raise InputError(f"{value!r} is no back end. {did_you_mean(value, BackendName)}")
+    if isinstance(value, str) and "list[" in str(kind):
+        value = [item.strip() for item in value.split(",") if item.strip()]
+    try:
+        return msgspec.convert(value, kind, strict=False, dec_hook=custom)
+    except msgspec.ValidationError as error:
+        is_name = key == "node"
+        raise InputError(
+            "must be up to 64 letters, digits, '.', '_' or '-'" if is_name else str(error)
+        ) from None
+
+
+def _build(struct: Any, values: Mapping[str, Any], prefix: str = "") -> Any:
+    given = {}
+    for entry in msgspec.structs.fields(struct):
+        if (key := prefix + entry.name) not in KEYS:
+            given[entry.name] = _build(entry.type, values, f"{key}.")
+        elif key in values:
+            given[entry.name] = values[key]
+    return struct(**given)
