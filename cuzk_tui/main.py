@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from cuzk_tui import circuits, proofs
+from cuzk_tui import circuits, proofs, samples
 from cuzk_tui.terminal import tell
 from engine.errors import CuzkError, ProofError
 
@@ -16,7 +16,7 @@ app = typer.Typer(
     # A traceback with local variables could show a witness.
     pretty_exceptions_enable=False,
 )
-for command in (proofs.prove, proofs.verify, circuits.setup, circuits.circuit):
+for command in (proofs.prove, proofs.verify, circuits.setup, circuits.circuit, samples.sample):
     app.command()(command)
 
 

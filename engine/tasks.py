@@ -28,11 +28,18 @@ class Task(Protocol):
     @property
     def partitions(self) -> int: ...
 
+    @property
+    def note(self) -> str | None:
+        """A sentence to show with the result."""
+
     def public_inputs(self, partition: int) -> list[int]:
         """Derived from the statement as the chain derives them, never read from a witness."""
 
-    def witness(self, circuit: Circuit, partition: int) -> Witness:
-        """One that satisfies the circuit, or an error that says why there is none."""
+    def witness(self, circuit: Circuit, partition: int, out: Witness | None = None) -> Witness:
+        """One that satisfies the circuit, or an error that says why there is none.
+
+        It is written over `out`, if that is given.
+        """
 
 
 class Kind(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -10,6 +10,7 @@ import engine
 from engine.cache import cached
 from engine.errors import InputError
 from engine.filecoin.porep_circuit import build_porep, porep_inputs
+from engine.filecoin.post_circuit import PostShape, build_post
 from engine.filecoin.sectors import SECTOR_SIZES, SectorSize
 from engine.r1cs.circuit import Circuit
 
@@ -19,11 +20,21 @@ class NamedCircuit:
     size: SectorSize
     inputs: int
     """Known without building the circuit, which a verifier need not do."""
-    build: Callable[[SectorSize], Circuit]
+    build: Callable[[], Circuit]
+
+
+def _porep(size: SectorSize) -> NamedCircuit:
+    return NamedCircuit(size, porep_inputs(size), lambda: build_porep(size))
+
+
+def _post(shape: PostShape) -> NamedCircuit:
+    return NamedCircuit(shape.size, shape.inputs, lambda: build_post(shape))
 
 
 CIRCUITS = {
-    f"porep-{size.name}": NamedCircuit(size, porep_inputs(size), build_porep) for size in SECTOR_SIZES
+    **{f"porep-{size.name}": _porep(size) for size in SECTOR_SIZES},
+    **{shape.circuit_name: _post(shape) for shape in map(PostShape.winning, SECTOR_SIZES)},
+    **{shape.circuit_name: _post(shape) for shape in map(PostShape.window, SECTOR_SIZES)},
 }
 
 
@@ -42,4 +53,4 @@ def load_circuit(name: str) -> Circuit:
     named, root = find_circuit(name), Path(engine.__file__).parent
     sources = sorted([root / "curves.py", *root.glob("r1cs/**/*.py"), *root.glob("filecoin/*.py")])
     key = [name.encode(), *(path.read_bytes() for path in sources)]
-    return cached("circuits", key, lambda: named.build(named.size))
+    return cached("circuits", key, named.build)

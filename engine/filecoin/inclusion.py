@@ -1,10 +1,16 @@
 """Merkle paths as a witness is given them, and what is checked of them before and after."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from engine.curves import BLS12_381, SCALAR_BYTES, Scalars, scalars_from_bytes
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.curves import BLS12_381, SCALAR_BYTES, Scalars, scalars_from_bytes, to_scalars
 from engine.errors import InputError
+
+Flags = NDArray[np.bool_]
 
 
 def to_element(data: Sequence[int], name: str) -> bytes:
@@ -12,6 +18,34 @@ def to_element(data: Sequence[int], name: str) -> bytes:
     if int.from_bytes(element, "little") >= BLS12_381.scalars.order:
         raise InputError(f"{name} is outside the field")
     return element
+
+
+def element_from_hex(text: str, name: str) -> bytes:
+    """A field of a job document: the 32 bytes in their order, which is little-endian."""
+    if not re.fullmatch("(0[xX])?[0-9a-fA-F]{64}", text):
+        raise ValueError(f"{name} must be 64 hexadecimal digits")
+    try:
+        return to_element(bytes.fromhex(text[-64:]), name)
+    except InputError as error:
+        raise ValueError(error) from None
+
+
+def outside_field(scalars: Scalars) -> Flags:
+    outside = np.ones(scalars.shape[:-1], np.bool_)
+    for i, limit in enumerate(to_scalars([BLS12_381.scalars.order])[0]):
+        outside = np.where(scalars[..., i] == limit, outside, scalars[..., i] > limit)
+    return outside
+
+
+def any_in_each(flags: Flags) -> Flags:
+    """One flag for each index of the first axis."""
+    return np.asarray(flags.reshape(len(flags), -1).any(axis=1))
+
+
+def path_indices(nodes: NDArray[np.uint64], arities: Sequence[int]) -> NDArray[np.uint64]:
+    """For each row of nodes, the index at every level of their paths, path after path."""
+    below = np.cumprod([1, *arities[:-1]], dtype=np.uint64)
+    return np.asarray(nodes[..., None] // below % np.array(arities, np.uint64)).reshape(len(nodes), -1)
 
 
 def pack_elements(elements: Sequence[bytes]) -> Scalars:

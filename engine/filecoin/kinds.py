@@ -1,6 +1,11 @@
 """Filecoin's proofs, by the `kind` of a job document."""
 
 from engine.filecoin.porep import PorepJob
+from engine.filecoin.post import WindowPostJob, WinningPostJob
 from engine.tasks import Kind
 
-KINDS: dict[str, type[Kind]] = {"porep": PorepJob}
+KINDS: dict[str, type[Kind]] = {
+    "porep": PorepJob,
+    "window-post": WindowPostJob,
+    "winning-post": WinningPostJob,
+}

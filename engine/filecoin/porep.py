@@ -59,6 +59,7 @@ class Porep:
     source: str
     seal: Seal
     vanilla: list[list[Raw]]
+    note = None
 
     @classmethod
     def parse(cls, source: Source) -> "Porep":
@@ -98,12 +99,12 @@ class Porep:
     def public_inputs(self, partition: int) -> list[int]:
         return self.seal.public_inputs(partition)
 
-    def witness(self, circuit: Circuit, partition: int) -> Witness:
+    def witness(self, circuit: Circuit, partition: int, out: Witness | None = None) -> Witness:
         """Checks every root, label and path against the statement, so the witness satisfies the circuit."""
         with about(self.source):
-            return self._witness(circuit, partition)
+            return self._witness(circuit, partition, out)
 
-    def _witness(self, circuit: Circuit, partition: int) -> Witness:
+    def _witness(self, circuit: Circuit, partition: int, out: Witness | None) -> Witness:
         seal, openings = self.seal, self._openings(partition)
         roots = Roots(seal.comm_d, openings[0].own_column.root, openings[0].replica.root)
         paths = [path for opening in openings for path in opening.paths]
@@ -120,7 +121,7 @@ class Porep:
             "columns": pack_elements([label for o in openings for column in o.columns for label in column]),
             "siblings": pack_elements([sibling for path in paths for sibling in path.siblings]),
         }
-        witness = solve(circuit, bits, numbers)
+        witness = solve(circuit, bits, numbers, out)
 
         computed = {name: iter(unpack_elements(witness.numbers[at])) for name, at in circuit.watched.items()}
         if next(computed["comm_r"]) != seal.comm_r:

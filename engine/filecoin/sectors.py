@@ -20,6 +20,8 @@ class SectorSize:
     """Of PoRep, in each partition."""
     partitions: int
     """Of interactive PoRep."""
+    window_sectors: int
+    """In each partition of WindowPoSt."""
 
     @property
     def nodes(self) -> int:
@@ -39,12 +41,18 @@ class SectorSize:
         """Of each level of trees C and R, from the leaves."""
         return [8] * (self.depth // 3) + [2] * (self.depth % 3)
 
+    @property
+    def parts(self) -> list[list[int]]:
+        """`arities` as a vanilla proof divides them: the base tree's, then any sub and top level."""
+        upper = [[int(arity)] for arity in self.shape.split("-")[1:] if arity != "0"]
+        return [self.arities[: len(self.arities) - len(upper)], *upper]
+
 
 # In the order of their registered numbers.
 SECTOR_SIZES = (
-    SectorSize("2k", "2KiB", 6, "8-0-0", layers=2, challenges=2, partitions=1),
-    SectorSize("8m", "8MiB", 18, "8-0-0", layers=2, challenges=2, partitions=1),
-    SectorSize("512m", "512MiB", 24, "8-0-0", layers=2, challenges=2, partitions=1),
-    SectorSize("32g", "32GiB", 30, "8-8-0", layers=11, challenges=18, partitions=10),
-    SectorSize("64g", "64GiB", 31, "8-8-2", layers=11, challenges=18, partitions=10),
+    SectorSize("2k", "2KiB", 6, "8-0-0", layers=2, challenges=2, partitions=1, window_sectors=2),
+    SectorSize("8m", "8MiB", 18, "8-0-0", layers=2, challenges=2, partitions=1, window_sectors=2),
+    SectorSize("512m", "512MiB", 24, "8-0-0", layers=2, challenges=2, partitions=1, window_sectors=2),
+    SectorSize("32g", "32GiB", 30, "8-8-0", layers=11, challenges=18, partitions=10, window_sectors=2349),
+    SectorSize("64g", "64GiB", 31, "8-8-2", layers=11, challenges=18, partitions=10, window_sectors=2300),
 )

@@ -20,11 +20,22 @@ class Witness:
     """The wide wires, in order."""
 
 
-def solve(circuit: Circuit, bits: Mapping[str, ArrayLike], numbers: Mapping[str, Scalars]) -> Witness:
-    """Runs on one core. Rows that define no wire are not checked: see `Circuit.watched`."""
-    witness = Witness(
-        np.zeros(len(circuit.wide), np.uint32), np.zeros((len(circuit.wide_places), SCALAR_WORDS), np.uint64)
-    )
+def solve(
+    circuit: Circuit,
+    bits: Mapping[str, ArrayLike],
+    numbers: Mapping[str, Scalars],
+    out: Witness | None = None,
+) -> Witness:
+    """Runs on one core. Rows that define no wire are not checked: see `Circuit.watched`.
+
+    The witness is written over `out`, whatever that holds.
+    """
+    shapes = (len(circuit.wide),), (len(circuit.wide_places), SCALAR_WORDS)
+    witness = out or Witness(np.empty(shapes[0], np.uint32), np.empty(shapes[1], np.uint64))
+    if (witness.bits.shape, witness.numbers.shape) != shapes:
+        raise ValueError("the destination does not have the shape of this circuit's witness")
+    # Bits are merged into their words, whereas every number is stored whole.
+    witness.bits[:] = 0
     witness.bits[0] = 1
     for name, places in circuit.given_bits.items():
         given = np.asarray(bits[name], np.uint32).reshape(len(places))

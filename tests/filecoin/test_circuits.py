@@ -10,9 +10,11 @@ from engine.cache import cached
 from engine.filecoin.circuits import CIRCUITS, load_circuit
 
 RECORDED = json.loads((DATA / "fingerprints.json").read_text())
+# Each of these takes a minute, so tests/with_reference has them among its slow tests.
+LARGEST = ("wpost-32g", "wpost-64g")
 
 
-@pytest.mark.parametrize("name", CIRCUITS)
+@pytest.mark.parametrize("name", [name for name in CIRCUITS if name not in LARGEST])
 def test_the_circuit_is_filecoins(name):
     circuit = load_circuit(name)
     assert circuit.inputs == CIRCUITS[name].inputs

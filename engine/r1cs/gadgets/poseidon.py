@@ -13,12 +13,13 @@ Combination = list[tuple[int, Wire]]
 
 
 @block
-def poseidon(t: Tracer, preimage: Sequence[Number]) -> Number:
+def poseidon(t: Tracer, preimage: Sequence[Number], *, tag: int | None = None) -> Number:
+    """`tag` separates domains. By default it is that of a Merkle tree's nodes."""
     width = len(preimage) + 1
     mds = mds_matrix(t.field, width)
     before, (first, *rounds) = folded_constants(t.field, width)
 
-    tag = 2 ** len(preimage) - 1
+    tag = 2 ** len(preimage) - 1 if tag is None else tag
     state: list[Combination] = [[((tag + before[0]) ** 5 + first[0], ONE)]]
     for number, pre, post in zip(preimage, before[1:], first[1:], strict=True):
         state.append(_fifth_power(t, [(1, number), (pre, ONE)], post))

@@ -1,16 +1,23 @@
 //! Filecoin's own crates behind a command line. Keys live in FIL_PROOFS_PARAMETER_CACHE.
 
+mod circuits;
+mod jobs;
 mod porep;
+mod post;
+mod sectors;
+mod snap;
 mod systems;
 
 use std::{fs, path::PathBuf, process::ExitCode, time::Instant};
 
-use anyhow::{bail, Result};
+use anyhow::Result;
+use circuits::{act, Action};
 use clap::{Args, Parser};
 use filecoin_proofs::{with_shape, MerkleTreeTrait};
-use filecoin_proofs_api::{seal::seal_commit_phase2, ProverId, RegisteredSealProof};
+use filecoin_proofs_api::{seal::seal_commit_phase2, ProverId};
+use jobs::Job;
 use serde_json::json;
-use systems::{watch, Counts, Fingerprint, Rows, Watcher, Witness};
+use systems::{watch, Fingerprint, Rows, Witness};
 
 #[derive(Args)]
 struct Sector {
@@ -39,6 +46,17 @@ enum Command {
         #[command(flatten)]
         at: Sector,
     },
+    /// Seal sectors and write a PoSt job with their vanilla proofs, in the order given.
+    Post {
+        registered_proof: usize,
+        job: PathBuf,
+        #[arg(required = true)]
+        sectors: Vec<u64>,
+    },
+    /// Seal a sector, update it with new data and write the SnapDeals job.
+    Snap { registered_proof: usize, job: PathBuf },
+    /// Check the vanilla proofs of a C1 output or a job: exit 0 if they hold, 1 if they do not.
+    Check { input: PathBuf },
     /// Make random parameters for a circuit such as porep-2k.
     Params { circuit: String },
     /// Run seal_commit_phase2 and print the seconds that it took.
@@ -48,9 +66,9 @@ enum Command {
         #[command(flatten)]
         at: Sector,
     },
-    /// Run verify_seal: exit 0 if it accepts, 1 if it does not.
+    /// Run Filecoin's verifier for a C1 output or a job: exit 0 if it accepts, 1 if it does not.
     Verify {
-        c1: PathBuf,
+        input: PathBuf,
         proof: PathBuf,
         #[command(flatten)]
         at: Sector,
@@ -63,35 +81,6 @@ enum Command {
     Witness { c1: PathBuf, output: PathBuf },
 }
 
-fn seal_proof(name: &str) -> Result<RegisteredSealProof> {
-    Ok(serde_json::from_value(json!(name))?)
-}
-
-fn circuit_proof(circuit: &str) -> Result<RegisteredSealProof> {
-    let size = match circuit {
-        "porep-2k" => "2KiB",
-        "porep-8m" => "8MiB",
-        "porep-512m" => "512MiB",
-        "porep-32g" => "32GiB",
-        "porep-64g" => "64GiB",
-        _ => bail!("no circuit is called {circuit}"),
-    };
-    seal_proof(&format!("StackedDrg{size}V1_1"))
-}
-
-/// `with_shape!` names one type parameter, so the watcher's type is left to `impl`.
-fn watch_blank<Tree: 'static + MerkleTreeTrait>(
-    proof: RegisteredSealProof,
-    watcher: &mut impl Watcher,
-) -> Result<Counts> {
-    Ok(watch(porep::blank::<Tree>(proof)?, watcher)?)
-}
-
-fn watch_named(circuit: &str, watcher: &mut impl Watcher) -> Result<Counts> {
-    let proof = circuit_proof(circuit)?;
-    with_shape!(proof.sector_size().0, watch_blank, proof, watcher)
-}
-
 fn witness<Tree: 'static + MerkleTreeTrait>(c1: porep::C1) -> Result<Vec<u8>> {
     let mut witness = Witness::default();
     watch(porep::assigned::<Tree>(c1)?, &mut witness)?;
@@ -99,30 +88,49 @@ fn witness<Tree: 'static + MerkleTreeTrait>(c1: porep::C1) -> Result<Vec<u8>> {
 }
 
 fn run(command: Command) -> Result<bool> {
-    use porep::make_parameters;
+    use porep::check;
     match command {
-        Command::Seal { proof, c1, at } => {
-            fs::write(c1, serde_json::to_vec(&porep::seal(seal_proof(&proof)?, at.prover(), at.sector)?)?)?
+        Command::Seal { proof, c1, at } => fs::write(
+            c1,
+            serde_json::to_vec(&porep::seal(serde_json::from_value(json!(proof))?, at.prover(), at.sector)?)?,
+        )?,
+        Command::Post { registered_proof, job, sectors } => {
+            post::make(registered_proof, &sectors)?.write(&job)?
+        }
+        Command::Snap { registered_proof, job } => snap::make(registered_proof)?.write(&job)?,
+        Command::Check { input } => {
+            return match Job::read(&input)? {
+                Some(Job::WindowPost(job) | Job::WinningPost(job)) => job.check(),
+                Some(Job::Snap(job)) => job.check(),
+                None => {
+                    let c1 = porep::read(&input)?;
+                    with_shape!(c1.registered_proof.sector_size().0, check, c1)
+                }
+            }
         }
         Command::Params { circuit } => {
-            let proof = circuit_proof(&circuit)?;
-            with_shape!(proof.sector_size().0, make_parameters, proof)?
+            act(&circuit, Action::<Rows>::MakeParameters)?;
         }
         Command::Prove { c1, proof, at } => {
             let start = Instant::now();
             fs::write(proof, seal_commit_phase2(porep::read(&c1)?, at.prover(), at.sector.into())?.proof)?;
             println!("{}", json!({"seconds": start.elapsed().as_secs_f64()}));
         }
-        Command::Verify { c1, proof, at } => {
-            return porep::verify(&porep::read(&c1)?, at.prover(), at.sector, &fs::read(proof)?)
+        Command::Verify { input, proof, at } => {
+            let proof = fs::read(proof)?;
+            return match Job::read(&input)? {
+                Some(Job::WindowPost(job) | Job::WinningPost(job)) => job.verify(&proof),
+                Some(Job::Snap(job)) => job.verify(&proof),
+                None => porep::verify(&porep::read(&input)?, at.prover(), at.sector, &proof),
+            };
         }
         Command::Fingerprint { circuit } => {
             let mut fingerprint = Fingerprint::new();
-            let counts = watch_named(&circuit, &mut fingerprint)?;
+            let counts = act(&circuit, Action::Watch(&mut fingerprint))?;
             println!("{}", fingerprint.report(counts));
         }
         Command::Rows { circuit, first, end } => {
-            watch_named(&circuit, &mut Rows(first..end))?;
+            act(&circuit, Action::Watch(&mut Rows(first..end)))?;
         }
         Command::Witness { c1, output } => {
             let c1 = porep::read(&c1)?;

@@ -1,35 +1,34 @@
-//! Sealing a sector, and Filecoin's circuit, prover and verifier for it.
+//! C1 outputs, and Filecoin's verifiers and circuit for them.
 
 use std::{fs, path::Path};
 
 use anyhow::{Context, Result};
-use filecoin_proofs::{parameters::public_params, DefaultPieceHasher, MerkleTreeTrait, VanillaSealProof};
-use filecoin_proofs_api::{seal, ProverId, RegisteredSealProof, UnpaddedBytesAmount};
-use rand::{rngs::OsRng, rngs::StdRng, Rng, RngCore, SeedableRng};
-use storage_proofs_core::compound_proof::CompoundProof;
-use storage_proofs_porep::stacked::{PublicInputs, StackedCircuit, StackedCompound, Tau};
+use bellperson::groth16::{prepare_verifying_key, verify_proofs_batch, Proof, VerifyingKey};
+use blstrs::Bls12;
+use filecoin_proofs::{
+    parameters::public_params, DefaultPieceDomain, DefaultPieceHasher, MerkleTreeTrait, VanillaSealProof,
+};
+use filecoin_proofs_api::{seal, ApiFeature, Hasher, ProverId, RegisteredSealProof};
+use rand::rngs::OsRng;
+use storage_proofs_core::{compound_proof::CompoundProof, proof::ProofScheme};
+use storage_proofs_porep::stacked::{PublicInputs, StackedCircuit, StackedCompound, StackedDrg, Tau};
 
-type Compound<Tree> = StackedCompound<Tree, DefaultPieceHasher>;
+use crate::sectors::Sealed;
+
+type Statement<Tree> =
+    PublicInputs<<<Tree as MerkleTreeTrait>::Hasher as Hasher>::Domain, DefaultPieceDomain>;
+pub type Compound<Tree> = StackedCompound<Tree, DefaultPieceHasher>;
 type Circuit<Tree> = StackedCircuit<Tree, DefaultPieceHasher>;
 pub type C1 = seal::SealCommitPhase1Output;
 
-/// Seals seeded random data, so that the same arguments always give the same C1 output.
 pub fn seal(proof: RegisteredSealProof, prover: ProverId, sector: u64) -> Result<C1> {
-    let mut rng = StdRng::seed_from_u64(sector);
-    let folder = tempfile::tempdir()?;
-    let [cache, staged, sealed] = ["cache", "staged", "sealed"].map(|name| folder.path().join(name));
-    fs::create_dir(&cache)?;
-    fs::File::create(&sealed)?;
-
-    let size = UnpaddedBytesAmount::from(proof.sector_size());
-    let mut data = vec![0; size.0 as usize];
-    rng.fill_bytes(&mut data);
-    let (piece, _) = seal::write_and_preprocess(proof, &data[..], fs::File::create(&staged)?, size)?;
-    let (pieces, sector, ticket, seed) = ([piece], sector.into(), rng.gen(), rng.gen());
-    let labels =
-        seal::seal_pre_commit_phase1(proof, &cache, &staged, &sealed, prover, sector, ticket, &pieces)?;
-    let roots = seal::seal_pre_commit_phase2(labels, &cache, &sealed)?;
-    seal::seal_commit_phase1(&cache, &sealed, prover, sector, ticket, seed, roots, &pieces)
+    let Sealed { folder: _kept, cache, replica, pieces, ticket, seed, roots } =
+        Sealed::new(proof, prover, sector)?;
+    let sector = sector.into();
+    if proof.feature_enabled(ApiFeature::SyntheticPoRep) {
+        seal::generate_synth_proofs(&cache, &replica, prover, sector, ticket, roots.clone(), &pieces)?;
+    }
+    seal::seal_commit_phase1(&cache, &replica, prover, sector, ticket, seed, roots, &pieces)
 }
 
 /// Reads a bare C1 output.
@@ -38,33 +37,19 @@ pub fn read(path: &Path) -> Result<C1> {
 }
 
 pub fn verify(c1: &C1, prover: ProverId, sector: u64, proof: &[u8]) -> Result<bool> {
-    seal::verify_seal(
-        c1.registered_proof,
-        c1.comm_r,
-        c1.comm_d,
-        prover,
-        sector.into(),
-        c1.ticket,
-        c1.seed,
-        proof,
-    )
+    let (kind, sector) = (c1.registered_proof, sector.into());
+    if !kind.feature_enabled(ApiFeature::NonInteractivePoRep) {
+        return seal::verify_seal(kind, c1.comm_r, c1.comm_d, prover, sector, c1.ticket, c1.seed, proof);
+    }
+    // Here verify_seal wants an aggregate, so each circuit proof is checked against the inputs that it uses.
+    let inputs = seal::get_seal_inputs(kind, c1.comm_r, c1.comm_d, prover, sector, c1.ticket, c1.seed)?;
+    let key = VerifyingKey::<Bls12>::read(fs::File::open(kind.cache_verifying_key_path()?)?)?;
+    let (key, proofs) = (prepare_verifying_key(&key), Proof::read_many(proof, inputs.len())?);
+    Ok(verify_proofs_batch(&key, &mut OsRng, &proofs.iter().collect::<Vec<_>>(), &inputs)?)
 }
 
-pub fn make_parameters<Tree: 'static + MerkleTreeTrait>(proof: RegisteredSealProof) -> Result<()> {
-    let shape = public_params::<Tree>(&proof.as_v1_config())?;
-    Compound::<Tree>::groth_params(Some(&mut OsRng), &shape)?;
-    Compound::<Tree>::verifying_key(Some(&mut OsRng), &shape)?;
-    Ok(())
-}
-
-pub fn blank<Tree: 'static + MerkleTreeTrait>(proof: RegisteredSealProof) -> Result<Circuit<Tree>> {
-    Ok(Compound::<Tree>::blank_circuit(&public_params::<Tree>(&proof.as_v1_config())?))
-}
-
-/// The circuit of the first partition, with its values.
-pub fn assigned<Tree: 'static + MerkleTreeTrait>(c1: C1) -> Result<Circuit<Tree>> {
-    let shape = public_params::<Tree>(&c1.registered_proof.as_v1_config())?;
-    let inputs = PublicInputs {
+fn statement<Tree: MerkleTreeTrait>(c1: &C1) -> Result<Statement<Tree>> {
+    Ok(PublicInputs {
         replica_id: filecoin_proofs::as_safe_commitment(&c1.replica_id.into(), "replica_id")?,
         tau: Some(Tau {
             comm_d: c1.comm_d.into(),
@@ -72,7 +57,21 @@ pub fn assigned<Tree: 'static + MerkleTreeTrait>(c1: C1) -> Result<Circuit<Tree>
         }),
         seed: Some(c1.seed),
         k: None,
-    };
+    })
+}
+
+/// The check that seal_commit_phase1 makes of its own output.
+pub fn check<Tree: 'static + MerkleTreeTrait>(c1: C1) -> Result<bool> {
+    let (shape, inputs) =
+        (public_params::<Tree>(&c1.registered_proof.as_v1_config())?, statement::<Tree>(&c1)?);
+    let partitions: Vec<Vec<VanillaSealProof<Tree>>> = c1.vanilla_proofs.try_into()?;
+    StackedDrg::<Tree, DefaultPieceHasher>::verify_all_partitions(&shape, &inputs, &partitions)
+}
+
+/// The circuit of the first partition, with its values.
+pub fn assigned<Tree: 'static + MerkleTreeTrait>(c1: C1) -> Result<Circuit<Tree>> {
+    let shape = public_params::<Tree>(&c1.registered_proof.as_v1_config())?;
+    let inputs = statement::<Tree>(&c1)?;
     let partitions: Vec<Vec<VanillaSealProof<Tree>>> = c1.vanilla_proofs.try_into()?;
     Compound::<Tree>::circuit(&inputs, (), &partitions[0], &shape, Some(0))
 }

@@ -1,0 +1,104 @@
+"""Vanilla proofs in bincode.
+
+The kind of proof and the sector size fix every length in one, so a proof is read by position, many at
+once, and the lengths that it states are only compared. None of them ever sizes an allocation.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.curves import SCALAR_BYTES, SCALAR_WORDS, Scalars
+from engine.filecoin.inclusion import Flags, any_in_each, outside_field
+
+_WORD_BYTES = 4
+_NUMBER_BYTES = 8
+
+Check = tuple[Flags, str]
+"""Which proofs have a fault, and what it is."""
+
+
+@dataclass(frozen=True, repr=False)
+class Records:
+    """Proofs of one layout. Every array has a row for each proof."""
+
+    elements: dict[str, Scalars]
+    numbers: dict[str, NDArray[np.uint64]]
+    checks: list[Check]
+
+
+class Layout:
+    """Described field by field, in order. Fields of one name are gathered into one array."""
+
+    def __init__(self, description: str) -> None:
+        self._description = description
+        self._blank = bytearray()
+        self._elements: dict[str, list[int]] = defaultdict(list)
+        self._numbers: dict[str, list[int]] = defaultdict(list)
+        self._fixed: list[int] = []
+
+    def element(self, name: str) -> None:
+        self._append(self._elements[name], bytes(SCALAR_BYTES))
+
+    def number(self, name: str) -> None:
+        self._append(self._numbers[name], bytes(_NUMBER_BYTES))
+
+    def length(self, count: int) -> None:
+        self._append(self._fixed, count.to_bytes(_NUMBER_BYTES, "little"))
+
+    def elements(self, name: str, count: int) -> None:
+        self.length(count)
+        for _ in range(count):
+            self.element(name)
+
+    def merkle_proof(self, tree: str, parts: Sequence[Sequence[int]]) -> None:
+        """`parts` are the arities of the base tree's levels, and of the sub and top levels if it has them."""
+        self._append(self._fixed, (len(parts) - 1).to_bytes(_WORD_BYTES, "little"))
+        if len(parts) == 1:
+            self._ends(tree)
+        for arities in parts:
+            self.length(len(arities))
+            for arity in arities:
+                self.elements(f"{tree} siblings", arity - 1)
+                self.number(f"{tree} indices")
+        if len(parts) > 1:
+            self._ends(tree)
+
+    def read(self, proofs: Sequence[bytes]) -> Records:
+        size = len(self._blank)
+        joined = b"".join(proof[:size].ljust(size, b"\0") for proof in proofs)
+        words = np.frombuffer(joined, np.uint32).reshape(len(proofs), -1)
+
+        def gather(places: NDArray[np.intp], *shape: int) -> NDArray[np.uint64]:
+            return words.take(places, axis=1).view(np.uint64).reshape(len(proofs), -1, *shape)
+
+        elements = {name: gather(self._places[name], SCALAR_WORDS) for name in self._elements}
+        fixed = np.frombuffer(self._blank, np.uint32)[self._fixed]
+        checks = [
+            (np.array([len(proof) != size for proof in proofs]), f"{self._description} has {size:,} bytes"),
+            (any_in_each(words[:, self._fixed] != fixed), f"not laid out as {self._description} is"),
+            *((any_in_each(outside_field(e)), "a value is outside the field") for e in elements.values()),
+        ]
+        return Records(elements, {name: gather(self._places[name]) for name in self._numbers}, checks)
+
+    def write(self, fields: Mapping[str, bytes]) -> bytes:
+        words = np.frombuffer(self._blank, np.uint32).copy()
+        for name, places in self._places.items():
+            words[places] = np.frombuffer(fields[name], np.uint32)
+        return words.tobytes()
+
+    @cached_property
+    def _places(self) -> dict[str, NDArray[np.intp]]:
+        return {name: np.array(places, np.intp) for name, places in (self._elements | self._numbers).items()}
+
+    def _ends(self, tree: str) -> None:
+        self.element(f"{tree} roots")
+        self.element(f"{tree} leaves")
+
+    def _append(self, places: list[int], data: bytes) -> None:
+        places += range(len(self._blank) // _WORD_BYTES, (len(self._blank) + len(data)) // _WORD_BYTES)
+        self._blank += data

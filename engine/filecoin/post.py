@@ -1,0 +1,196 @@
+"""WindowPoSt and WinningPoSt: statements and witnesses, from a vanilla proof for each sector."""
+
+import functools
+import hashlib
+import struct
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.curves import to_scalars
+from engine.errors import InputError
+from engine.filecoin.bincode import Check, Layout, Records
+from engine.filecoin.inclusion import any_in_each, element_from_hex, path_indices
+from engine.filecoin.post_circuit import PostShape
+from engine.filecoin.sectors import SECTOR_SIZES
+from engine.r1cs.builder import PUBLIC
+from engine.r1cs.circuit import Circuit
+from engine.r1cs.witness import Witness, solve
+from engine.tasks import Kind, Source
+
+FIRST_WINNING, FIRST_WINDOW, FIRST_WINDOW_V1_2 = 0, 5, 10
+"""The registered numbers of the smallest sector size."""
+
+_HEAD = struct.Struct("<Q32s")
+
+
+@functools.cache
+def post_layout(shape: PostShape) -> Layout:
+    layout = Layout(f"a {shape.size.label} {shape.title} vanilla proof")
+    layout.number("sector")
+    layout.element("comm_r")
+    layout.length(1)
+    layout.length(shape.challenges)
+    for _ in range(shape.challenges):
+        layout.merkle_proof("replica", shape.size.parts)
+    layout.element("comm_c")
+    layout.element("comm_r_last")
+    return layout
+
+
+@dataclass(frozen=True)
+class Challenger:
+    """Which nodes of a sector the chain asks for."""
+
+    registered_proof: int
+    randomness: bytes
+
+    @functools.cached_property
+    def shape(self) -> PostShape:
+        size = SECTOR_SIZES[self.registered_proof % len(SECTOR_SIZES)]
+        return PostShape.winning(size) if self.registered_proof < FIRST_WINDOW else PostShape.window(size)
+
+    def nodes(self, sector: int, position: int) -> list[int]:
+        """Before V1_2, they depend on the sector's position among all that are proved together."""
+        count = self.shape.challenges
+        first = position * count if self.registered_proof < FIRST_WINDOW_V1_2 else 0
+        messages = (self.randomness + struct.pack("<2Q", sector, i) for i in range(first, first + count))
+        digests = (hashlib.sha256(message).digest() for message in messages)
+        return [int.from_bytes(digest[:8], "little") % self.shape.size.nodes for digest in digests]
+
+
+@dataclass(frozen=True, repr=False)
+class _Sector:
+    number: int
+    comm_r: bytes
+    source: Source
+
+
+@dataclass(frozen=True, repr=False)
+class Post:
+    challenger: Challenger
+    sectors: list[_Sector]
+    """In ascending number, as the verifier takes them."""
+    note = None
+
+    @property
+    def circuit_name(self) -> str:
+        return self.challenger.shape.circuit_name
+
+    @property
+    def partitions(self) -> int:
+        return -(-len(self.sectors) // self.challenger.shape.sectors)
+
+    def public_inputs(self, partition: int) -> list[int]:
+        shape, inputs = self.challenger.shape, []
+        each = shape.challenges // shape.blocks
+        for position in self._positions(partition):
+            sector = self.sectors[position]
+            nodes = self.challenger.nodes(sector.number, position)
+            for first in range(0, shape.challenges, each):
+                inputs += [int.from_bytes(sector.comm_r, "little"), *nodes[first : first + each]]
+        return inputs
+
+    def witness(self, circuit: Circuit, partition: int, out: Witness | None = None) -> Witness:
+        """One bad sector has every partition checked, so that all can be skipped before the deadline."""
+        witness, faults = self._solve(circuit, partition, out)
+        if not faults:
+            return witness
+        for other in set(range(self.partitions)) - {partition}:
+            faults |= self._solve(circuit, other, witness)[1]
+        named = "; ".join(f"{self._describe(position)}: {faults[position]}" for position in sorted(faults))
+        raise InputError(f"{len(faults)} of {len(self.sectors)} sectors cannot be proved: {named}")
+
+    def _positions(self, partition: int) -> list[int]:
+        """A short partition is filled with its last sector."""
+        count = self.challenger.shape.sectors
+        return [min(partition * count + i, len(self.sectors) - 1) for i in range(count)]
+
+    def _describe(self, position: int) -> str:
+        sector, partition = self.sectors[position], position // self.challenger.shape.sectors
+        return f"sector {sector.number} (partition {partition}, {sector.source.name})"
+
+    def _solve(self, circuit: Circuit, partition: int, out: Witness | None) -> tuple[Witness, dict[int, str]]:
+        """The witness, and the first fault of each bad sector by its position."""
+        shape, positions = self.challenger.shape, self._positions(partition)
+        records = post_layout(shape).read([self.sectors[position].source.data for position in positions])
+        public = to_scalars(self.public_inputs(partition))
+        nodes = public[:, 0].reshape(shape.sectors * shape.blocks, -1)[:, 1:].reshape(shape.sectors, -1)
+        numbers = {
+            PUBLIC: public,
+            "leaves": records.elements["replica leaves"],
+            "siblings": records.elements["replica siblings"],
+        }
+        for name in ("comm_r", "comm_c", "comm_r_last"):
+            numbers[name] = records.elements[name].repeat(shape.blocks, axis=1)
+        bits = {"positions": nodes[..., None] >> np.arange(shape.size.depth, dtype=np.uint64) & 1}
+        witness = solve(circuit, bits, numbers, out)
+
+        indices = path_indices(nodes, shape.size.arities)
+        checks = [
+            *records.checks,
+            (any_in_each(records.numbers["replica indices"] != indices), "it answers other challenges"),
+            *_check_hashes(circuit, witness, records),
+        ]
+        return witness, {positions[i]: cause for bad, cause in reversed(checks) for i in np.flatnonzero(bad)}
+
+
+def _check_hashes(circuit: Circuit, witness: Witness, records: Records) -> list[Check]:
+    given = records.elements
+    comm_r, roots = (
+        witness.numbers[circuit.watched[name].reshape(len(given["comm_r"]), -1)]
+        for name in ("comm_r", "roots")
+    )
+    astray = (roots != given["comm_r_last"]) | (roots != given["replica roots"])
+    return [
+        (any_in_each(comm_r != given["comm_r"]), "comm_c and comm_r_last do not hash to comm_r"),
+        (any_in_each(astray), "a Merkle path does not lead to comm_r_last"),
+    ]
+
+
+def _read_sectors(inputs: Sequence[Source]) -> list[_Sector]:
+    if short := [source.name for source in inputs if len(source.data) < _HEAD.size]:
+        raise InputError(f"{', '.join(short)}: too short to be a sector's vanilla proof")
+    heads = [(_HEAD.unpack_from(source.data), source) for source in inputs]
+    sectors = [_Sector(number, comm_r, source) for (number, comm_r), source in heads]
+    sectors.sort(key=lambda sector: sector.number)
+    counts = Counter(sector.number for sector in sectors)
+    if repeated := [f"sector {s.number} ({s.source.name})" for s in sectors if counts[s.number] > 1]:
+        raise InputError(f"a sector is given more than once: {', '.join(repeated)}")
+    return sectors
+
+
+class _PostJob(Kind, frozen=True):
+    registered_proof: int
+    randomness: str
+
+    def _check(self, title: str, first: int, end: int) -> None:
+        if not first <= self.registered_proof < end:
+            raise ValueError(f"registered_proof of a {title} is from {first} to {end - 1}")
+        element_from_hex(self.randomness, "randomness")
+
+    def _post(self, inputs: Sequence[Source]) -> Post:
+        randomness = element_from_hex(self.randomness, "randomness")
+        return Post(Challenger(self.registered_proof, randomness), _read_sectors(inputs))
+
+
+class WindowPostJob(_PostJob, frozen=True):
+    def __post_init__(self) -> None:
+        self._check("WindowPoSt", FIRST_WINDOW, FIRST_WINDOW_V1_2 + len(SECTOR_SIZES))
+
+    def task(self, inputs: Sequence[Source]) -> Post:
+        if not inputs:
+            raise InputError("a window-post job has an input for each sector, and this has none")
+        return self._post(inputs)
+
+
+class WinningPostJob(_PostJob, frozen=True):
+    def __post_init__(self) -> None:
+        self._check("WinningPoSt", FIRST_WINNING, FIRST_WINDOW)
+
+    def task(self, inputs: Sequence[Source]) -> Post:
+        if len(inputs) != 1:
+            raise InputError(f"a winning-post job has one input, its vanilla proof, and not {len(inputs)}")
+        return self._post(inputs)

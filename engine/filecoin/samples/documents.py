@@ -1,0 +1,12 @@
+"""Job documents that carry their inputs."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from engine.tasks import Kind
+
+
+def job_document(kind: str, fields: Kind, inputs: Iterable[bytes]) -> bytes:
+    inline = [{"base64": data} for data in inputs]
+    return msgspec.json.encode({"kind": kind, **msgspec.structs.asdict(fields), "inputs": inline}) + b"\n"

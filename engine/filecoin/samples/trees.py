@@ -1,0 +1,59 @@
+"""Merkle trees of which only the nodes that a proof shows are ever computed."""
+
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from random import Random
+
+from engine.curves import SCALAR_BYTES
+from engine.filecoin.hashes import Preimages, poseidon_hashes, truncate
+
+Hashes = Callable[[Preimages], list[bytes]]
+
+
+def random_element(rng: Random) -> bytes:
+    return truncate(rng.randbytes(SCALAR_BYTES))
+
+
+@dataclass(frozen=True)
+class Tree:
+    arities: Sequence[int]
+    levels: list[Callable[[int], bytes]]
+    """Each gives its nodes by index, from the leaves to the root."""
+
+    @property
+    def root(self) -> bytes:
+        return self.levels[-1](0)
+
+    def leaf(self, node: int) -> bytes:
+        return self.levels[0](node)
+
+    def path(self, node: int) -> list[tuple[list[bytes], int]]:
+        """The siblings and the index among them at each level."""
+        path = []
+        for level, arity in zip(self.levels, self.arities, strict=False):
+            node, index = divmod(node, arity)
+            path.append(([level(node * arity + i) for i in range(arity) if i != index], index))
+        return path
+
+    def fields(self, name: str, nodes: Sequence[int]) -> dict[str, bytes]:
+        """The nodes' proofs, for a `Layout` that knows this tree by `name`."""
+        steps = [step for node in nodes for step in self.path(node)]
+        return {
+            f"{name} roots": self.root * len(nodes),
+            f"{name} leaves": b"".join(map(self.leaf, nodes)),
+            f"{name} siblings": b"".join(sibling for siblings, _ in steps for sibling in siblings),
+            f"{name} indices": struct.pack(f"<{len(steps)}Q", *(index for _, index in steps)),
+        }
+
+
+def sparse_tree(leaves: Mapping[int, bytes], arities: Sequence[int], rng: Random) -> Tree:
+    """A Poseidon tree in which a subtree that holds none of the given leaves has a random root."""
+    levels = [dict(leaves)]
+    for arity in arities:
+        level = levels[-1]
+        families = {i // arity: range(i - i % arity, i - i % arity + arity) for i in sorted(level)}
+        level |= {i: random_element(rng) for family in families.values() for i in family if i not in level}
+        digests = poseidon_hashes([[level[i] for i in family] for family in families.values()])
+        levels.append(dict(zip(families, digests, strict=True)))
+    return Tree(arities, [level.__getitem__ for level in levels])

@@ -1,0 +1,28 @@
+"""Samples are provable. tests/with_reference has Filecoin's crates check them too."""
+
+import pytest
+from support.command import cuzk, refusal
+from support.tasks import file_task, satisfies
+
+from engine.filecoin.samples import sample
+
+
+@pytest.mark.parametrize("name", ["wpost-2k", "wpost-8m", "wpost-512m", "winning-2k", "winning-64g"])
+def test_a_sample_satisfies_its_circuit(cpu, name):
+    task = file_task(sample(name))
+    assert task.circuit_name == name
+    assert satisfies(cpu, task, task.partitions - 1)
+
+
+@pytest.mark.parametrize("name", ["wpost-2k", "winning-2k"])
+def test_the_seed_decides_the_statement(name):
+    assert sample(name, 1) == sample(name, 1)
+    assert len({tuple(file_task(sample(name, seed)).public_inputs(0)) for seed in (-1, 0, 1)}) == 3
+
+
+def test_the_command(tmp_path):
+    assert cuzk("sample", "wpost-2k", "-o", tmp_path / "job.json", "--seed", 7).returncode == 0
+    assert (tmp_path / "job.json").read_bytes() == sample("wpost-2k", 7)
+    assert "Did you mean wpost-2k?" in refusal(cuzk("sample", "wpost2k", "-o", tmp_path / "other"))
+    assert "No such file" in refusal(cuzk("sample", "wpost-2k", "-o", tmp_path / "missing" / "job.json"))
+    assert [path.name for path in tmp_path.iterdir()] == ["job.json"]

@@ -1,0 +1,55 @@
+"""Taking a task from a file's content to a proof, without the pipeline."""
+
+import base64
+import json
+
+import msgspec
+
+from engine.backends.base import Vector
+from engine.filecoin.circuits import load_circuit
+from engine.filecoin.kinds import KINDS
+from engine.groth16.prove import Prover, assemble
+from engine.groth16.qap import load_matrix
+from engine.groth16.verify import verify
+from engine.tasks import Source
+
+
+def read_job(data):
+    """A job document with inline inputs: its other fields, and those inputs."""
+    fields = json.loads(data)
+    return fields, [base64.b64decode(given["base64"]) for given in fields.pop("inputs")]
+
+
+def job_task(fields, inputs):
+    """Input i is called "input i"."""
+    own = {name: value for name, value in fields.items() if name not in ("id", "kind")}
+    kind = msgspec.convert(own, KINDS[fields["kind"]])
+    return kind.task([Source(f"input {i}", data) for i, data in enumerate(inputs)])
+
+
+def file_task(data):
+    """Of a C1 output, or of a job document with inline inputs."""
+    return job_task(*read_job(data)) if b'"kind"' in data else job_task({"kind": "porep"}, [data])
+
+
+def satisfies(backend, task, partition):
+    """Whether the partition's witness satisfies every row."""
+    circuit = load_circuit(task.circuit_name)
+    witness = task.witness(circuit, partition)
+    wires = Vector(witness.numbers, witness.bits, circuit.wide)
+    matrices = (load_matrix(backend, circuit.matrix(which)) for which in range(3))
+    a, b, c = (backend.apply(matrix, wires, circuit.rows) for matrix in matrices)
+    backend.multiply(a, a, b)
+    return backend.first_difference(a, c) is None
+
+
+def prove(backend, task, parameters):
+    """A proof that our own verifier accepts."""
+    parameters.make_missing(task.circuit_name, backend)
+    circuit, key = load_circuit(task.circuit_name), parameters.proving_key(task.circuit_name)
+    prover, proofs = Prover(backend, circuit, key), []
+    for partition in range(task.partitions):
+        sums = prover.sums(prover.upload(task.witness(circuit, partition)))
+        proofs.append(assemble(key.verifying_key, sums))
+        verify(key.verifying_key, task.public_inputs(partition), proofs[-1])
+    return b"".join(proofs)
