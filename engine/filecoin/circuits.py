@@ -12,6 +12,7 @@ from engine.errors import InputError
 from engine.filecoin.porep_circuit import build_porep, porep_inputs
 from engine.filecoin.post_circuit import PostShape, build_post
 from engine.filecoin.sectors import SECTOR_SIZES, SectorSize
+from engine.filecoin.snap_circuit import SNAP_INPUTS, SnapShape, build_snap
 from engine.r1cs.circuit import Circuit
 
 
@@ -31,10 +32,15 @@ def _post(shape: PostShape) -> NamedCircuit:
     return NamedCircuit(shape.size, shape.inputs, lambda: build_post(shape))
 
 
+def _snap(shape: SnapShape) -> NamedCircuit:
+    return NamedCircuit(shape.size, SNAP_INPUTS, lambda: build_snap(shape))
+
+
 CIRCUITS = {
     **{f"porep-{size.name}": _porep(size) for size in SECTOR_SIZES},
     **{shape.circuit_name: _post(shape) for shape in map(PostShape.winning, SECTOR_SIZES)},
     **{shape.circuit_name: _post(shape) for shape in map(PostShape.window, SECTOR_SIZES)},
+    **{shape.circuit_name: _snap(shape) for shape in map(SnapShape.of, SECTOR_SIZES)},
 }
 
 

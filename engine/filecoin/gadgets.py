@@ -1,6 +1,7 @@
 """What Filecoin's circuits share: commitments, truncated SHA-256 and Merkle inclusion."""
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 from engine.r1cs.builder import Builder, block
 from engine.r1cs.gadgets.bits import both
@@ -48,12 +49,34 @@ def assert_included(c: Builder, leaf: Number, root: Number, arities: Sequence[in
         index = c.bits("positions", arity.bit_length() - 1)
         assert_bits(c, index)
         position += index
-        insert = _insert_among_eight if arity == 8 else _insert_beside
-        node = node_hash(c, insert(c, node, index, c.numbers("siblings", arity - 1)))
+        node = _parent(c, node, index, c.numbers("siblings", arity - 1), node_hash)
     assert_packed(c, position, c.public())
     assert_equal(c, node, root)
     c.watch("leaves", leaf)
     c.watch("roots", node)
+
+
+def assert_path(
+    c: Builder,
+    leaf: Number,
+    position: Sequence[Bit],
+    siblings: Sequence[Sequence[Number]],
+    root: Number,
+    node_hash: Hash,
+) -> Number:
+    """Inclusion over wires that exist already. Gives the root that the path leads to."""
+    node, bits = leaf, iter(position)
+    for level in siblings:
+        node = _parent(c, node, list(islice(bits, len(level).bit_length())), level, node_hash)
+    assert_equal(c, node, root)
+    return node
+
+
+def _parent(
+    c: Builder, node: Number, index: Sequence[Bit], siblings: Sequence[Number], node_hash: Hash
+) -> Number:
+    insert = _insert_beside if len(siblings) == 1 else _insert_among_eight
+    return node_hash(c, insert(c, node, index, siblings))
 
 
 def _reverse_each_byte(bits: Sequence[Bit]) -> list[Bit]:

@@ -2,8 +2,8 @@
 
 import hashlib
 import struct
-from collections.abc import Iterator
-from itertools import count
+
+from engine.filecoin.chacha import key_stream
 
 DRG_PARENTS = 6
 EXPANDER_PARENTS = 8
@@ -29,14 +29,14 @@ class Graph:
         """Bucket sampling, in a graph with one node for each sampled parent."""
         if node < 2:
             return [0] * DRG_PARENTS
-        random = _chacha8(self._drg_seed + node.to_bytes(4, "little"))
         samples = DRG_PARENTS - 1
+        random = key_stream(self._drg_seed + node.to_bytes(4, "little"), 0, 16 * samples, rounds=8)
         position = node * samples
         sampled = []
-        for _ in range(samples):
-            farthest = min(position, 2 << next(random) % (position - 1).bit_length())
+        for bucket, within in struct.iter_unpack("<2Q", random):
+            farthest = min(position, 2 << bucket % (position - 1).bit_length())
             nearest = max(2, farthest // 2)
-            distance = nearest + next(random) % (farthest - nearest + 1)
+            distance = nearest + within % (farthest - nearest + 1)
             sampled.append((position - distance) // samples)
         return [*sampled, node - 1] if self._is_first_api else [node - 1, *sampled]
 
@@ -56,23 +56,3 @@ class Graph:
             edge = left * half + right
             if edge < edges:
                 return edge
-
-
-_COLUMNS = [(i, 4 + i, 8 + i, 12 + i) for i in range(4)]
-_DIAGONALS = [(i, 4 + (i + 1) % 4, 8 + (i + 2) % 4, 12 + (i + 3) % 4) for i in range(4)]
-_WORD = 0xFFFFFFFF
-
-
-def _chacha8(key: bytes) -> Iterator[int]:
-    """The key stream as 64-bit numbers. Cryptographic libraries offer only the 20-round cipher."""
-    for counter in count():
-        start = struct.unpack("<16I", b"expand 32-byte k" + key + counter.to_bytes(16, "little"))
-        x = list(start)
-        for a, b, c, d in (_COLUMNS + _DIAGONALS) * 4:
-            for total, addend, mixed, by in ((a, b, d, 16), (c, d, b, 12), (a, b, d, 8), (c, d, b, 7)):
-                x[total] = x[total] + x[addend] & _WORD
-                word = x[mixed] ^ x[total]
-                x[mixed] = (word << by | word >> 32 - by) & _WORD
-        yield from struct.unpack(
-            "<8Q", struct.pack("<16I", *(u + v & _WORD for u, v in zip(x, start, strict=True)))
-        )

@@ -2,10 +2,12 @@
 
 from engine.filecoin.porep import PorepJob
 from engine.filecoin.post import WindowPostJob, WinningPostJob
+from engine.filecoin.snap import SnapJob
 from engine.tasks import Kind
 
 KINDS: dict[str, type[Kind]] = {
     "porep": PorepJob,
     "window-post": WindowPostJob,
     "winning-post": WinningPostJob,
+    "snap": SnapJob,
 }

@@ -1,6 +1,5 @@
-"""A sealed sector's statement and witnesses, from its C1 output."""
+"""A sealed sector's witnesses, from its C1 output."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,49 +8,20 @@ from msgspec import Raw
 from engine.curves import to_scalars
 from engine.documents import parse_json
 from engine.errors import InputError, about
-from engine.filecoin.c1 import Challenge, parse_c1
-from engine.filecoin.graph import Graph
+from engine.filecoin.c1 import C1, Challenge, parse_c1
 from engine.filecoin.inclusion import bits_of, expect_length, pack_elements, to_element, unpack_elements
 from engine.filecoin.openings import Opening, Roots, check_opening, read_opening
 from engine.filecoin.porep_circuit import NODE_BITS
-from engine.filecoin.sectors import SECTOR_SIZES, SectorSize
+from engine.filecoin.seal import SEAL_PROOFS, Seal, SealProof, Variant
 from engine.r1cs.builder import PUBLIC
 from engine.r1cs.circuit import Circuit
 from engine.r1cs.witness import Witness, solve
 from engine.tasks import Kind, Source
 
-_REGISTERED = {
-    f"StackedDrg{size.label}{version}": (first + place, size)
-    for version, first in (("V1", 0), ("V1_1", 5))
-    for place, size in enumerate(SECTOR_SIZES)
-}
-
-
-@dataclass(frozen=True)
-class Seal:
-    """The public statement, from which the chain derives the public inputs."""
-
-    size: SectorSize
-    registered_proof: int
-    replica_id: bytes
-    comm_d: bytes
-    comm_r: bytes
-    seed: bytes
-
-    def challenges(self, partition: int) -> list[tuple[int, list[int]]]:
-        """Each challenged node, with its parents."""
-        graph = Graph(self.size.nodes, self.registered_proof)
-        nodes = []
-        for number in range(partition * self.size.challenges, (partition + 1) * self.size.challenges):
-            digest = hashlib.sha256(self.replica_id + self.seed + number.to_bytes(4, "little")).digest()
-            nodes.append(int.from_bytes(digest, "little") % (self.size.nodes - 1) + 1)
-        return [(node, graph.parents(node)) for node in nodes]
-
-    def public_inputs(self, partition: int) -> list[int]:
-        inputs = [int.from_bytes(value, "little") for value in (self.replica_id, self.comm_d, self.comm_r)]
-        for node, parents in self.challenges(partition):
-            inputs += [node, *parents, node, node, node]
-        return inputs
+_NOT_AGGREGATED = (
+    "These are the circuit proofs of a non-interactive PoRep: "
+    "the chain takes them only once they are aggregated with SnarkPack, which cuzk does not do."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,42 +29,18 @@ class Porep:
     source: str
     seal: Seal
     vanilla: list[list[Raw]]
-    note = None
 
-    @classmethod
-    def parse(cls, source: Source) -> "Porep":
-        c1, sector_bytes = parse_c1(source.data)
-        if c1.registered_proof not in _REGISTERED:
-            raise InputError(
-                f"registered_proof {c1.registered_proof[:60]!r} is not interactive PoRep, V1 or V1_1"
-            )
-        number, size = _REGISTERED[c1.registered_proof]
-        if sector_bytes not in (None, size.bytes):
-            raise InputError(
-                f"SectorSize is {sector_bytes}, but {c1.registered_proof} is for {size.bytes} bytes"
-            )
-        for name in ("comm_d", "comm_r", "seed"):
-            if not any(getattr(c1, name)):
-                raise InputError(f"{name} is zero, which Filecoin refuses")
-        elements = [to_element(getattr(c1, name), name) for name in ("replica_id", "comm_d", "comm_r")]
-        key = f"StackedDrg{size.label}V1"
-        if list(c1.vanilla_proofs) != [key]:
-            raise InputError(f"vanilla_proofs must have the one key {key}")
-        with about("vanilla_proofs"):
-            expect_length(c1.vanilla_proofs[key], size.partitions, "partitions")
-        return cls(
-            source.name,
-            Seal(size, number, elements[0], elements[1], elements[2], bytes(c1.seed)),
-            c1.vanilla_proofs[key],
-        )
+    @property
+    def note(self) -> str | None:
+        return _NOT_AGGREGATED if self.seal.proof.variant is Variant.NON_INTERACTIVE else None
 
     @property
     def circuit_name(self) -> str:
-        return f"porep-{self.seal.size.name}"
+        return f"porep-{self.seal.proof.size.name}"
 
     @property
     def partitions(self) -> int:
-        return self.seal.size.partitions
+        return self.seal.proof.partitions
 
     def public_inputs(self, partition: int) -> list[int]:
         return self.seal.public_inputs(partition)
@@ -134,7 +80,7 @@ class Porep:
         return witness
 
     def _openings(self, partition: int) -> list[Opening]:
-        size, openings = self.seal.size, []
+        size, openings = self.seal.proof.size, []
         with about(f"partition {partition}"):
             expect_length(self.vanilla[partition], size.challenges, "challenges")
         for number, (node, parents) in enumerate(self.seal.challenges(partition)):
@@ -146,8 +92,51 @@ class Porep:
 
 
 class PorepJob(Kind, frozen=True):
+    """The chain derives replica_id from the miner and the sector. If they are given, so does this."""
+
+    miner: int | None = None
+    sector: int | None = None
+
+    def __post_init__(self) -> None:
+        if (self.miner is None) != (self.sector is None):
+            raise ValueError("miner and sector are given together or not at all")
+        if not all(0 <= (number or 0) < 2**64 for number in (self.miner, self.sector)):
+            raise ValueError("miner and sector are from 0 to 2^64 − 1")
+
     def task(self, inputs: Sequence[Source]) -> Porep:
         if len(inputs) != 1:
             raise InputError(f"a porep job has one input, its C1 output, and not {len(inputs)}")
         with about(inputs[0].name):
-            return Porep.parse(inputs[0])
+            c1, sector_bytes = parse_c1(inputs[0].data)
+            seal = _read_seal(c1, sector_bytes)
+            self._check_replica_id(seal, bytes(c1.ticket))
+            return Porep(inputs[0].name, seal, _read_partitions(c1, seal.proof))
+
+    def _check_replica_id(self, seal: Seal, ticket: bytes) -> None:
+        if self.miner is None or self.sector is None:
+            return
+        if seal.replica_id != seal.proof.replica_id(self.miner, self.sector, ticket, seal.comm_d):
+            raise InputError(
+                f"replica_id is not that of miner {self.miner}, sector {self.sector} "
+                "with this ticket, comm_d and registered_proof"
+            )
+
+
+def _read_seal(c1: C1, sector_bytes: int | None) -> Seal:
+    if (proof := SEAL_PROOFS.get(c1.registered_proof)) is None:
+        raise InputError(f"registered_proof {c1.registered_proof[:60]!r} is not one of Filecoin's seals")
+    if sector_bytes not in (None, proof.size.bytes):
+        raise InputError(f"SectorSize is {sector_bytes}, but {proof.name} is for {proof.size.bytes} bytes")
+    for name in ("comm_d", "comm_r", "seed"):
+        if not any(getattr(c1, name)):
+            raise InputError(f"{name} is zero, which Filecoin refuses")
+    elements = {name: to_element(getattr(c1, name), name) for name in ("replica_id", "comm_d", "comm_r")}
+    return Seal(proof, **elements, seed=bytes(c1.seed))
+
+
+def _read_partitions(c1: C1, proof: SealProof) -> list[list[Raw]]:
+    if list(c1.vanilla_proofs) != [proof.vanilla_key]:
+        raise InputError(f"vanilla_proofs must have the one key {proof.vanilla_key}")
+    with about("vanilla_proofs"):
+        expect_length(c1.vanilla_proofs[proof.vanilla_key], proof.partitions, "partitions")
+    return c1.vanilla_proofs[proof.vanilla_key]

@@ -20,6 +20,7 @@ class SectorSize:
     """Of PoRep, in each partition."""
     partitions: int
     """Of interactive PoRep."""
+    non_interactive_partitions: int
     window_sectors: int
     """In each partition of WindowPoSt."""
 
@@ -50,9 +51,10 @@ class SectorSize:
 
 # In the order of their registered numbers.
 SECTOR_SIZES = (
-    SectorSize("2k", "2KiB", 6, "8-0-0", layers=2, challenges=2, partitions=1, window_sectors=2),
-    SectorSize("8m", "8MiB", 18, "8-0-0", layers=2, challenges=2, partitions=1, window_sectors=2),
-    SectorSize("512m", "512MiB", 24, "8-0-0", layers=2, challenges=2, partitions=1, window_sectors=2),
-    SectorSize("32g", "32GiB", 30, "8-8-0", layers=11, challenges=18, partitions=10, window_sectors=2349),
-    SectorSize("64g", "64GiB", 31, "8-8-2", layers=11, challenges=18, partitions=10, window_sectors=2300),
+    # Names, depth, shape; PoRep's layers, challenges and two counts of partitions; WindowPoSt's sectors.
+    SectorSize("2k", "2KiB", 6, "8-0-0", 2, 2, 1, 13, 2),
+    SectorSize("8m", "8MiB", 18, "8-0-0", 2, 2, 1, 13, 2),
+    SectorSize("512m", "512MiB", 24, "8-0-0", 2, 2, 1, 13, 2),
+    SectorSize("32g", "32GiB", 30, "8-8-0", 11, 18, 10, 126, 2349),
+    SectorSize("64g", "64GiB", 31, "8-8-2", 11, 18, 10, 126, 2300),
 )

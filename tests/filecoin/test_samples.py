@@ -7,14 +7,27 @@ from support.tasks import file_task, satisfies
 from engine.filecoin.samples import sample
 
 
-@pytest.mark.parametrize("name", ["wpost-2k", "wpost-8m", "wpost-512m", "winning-2k", "winning-64g"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "porep-2k",
+        "porep-8m",
+        "wpost-2k",
+        "wpost-8m",
+        "wpost-512m",
+        "winning-2k",
+        "winning-64g",
+        "snap-2k",
+        "snap-8m",
+    ],
+)
 def test_a_sample_satisfies_its_circuit(cpu, name):
     task = file_task(sample(name))
     assert task.circuit_name == name
     assert satisfies(cpu, task, task.partitions - 1)
 
 
-@pytest.mark.parametrize("name", ["wpost-2k", "winning-2k"])
+@pytest.mark.parametrize("name", ["porep-2k", "wpost-2k", "winning-2k", "snap-2k"])
 def test_the_seed_decides_the_statement(name):
     assert sample(name, 1) == sample(name, 1)
     assert len({tuple(file_task(sample(name, seed)).public_inputs(0)) for seed in (-1, 0, 1)}) == 3

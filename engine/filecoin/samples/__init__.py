@@ -2,16 +2,15 @@
 
 from random import Random
 
-from engine.errors import InputError
 from engine.filecoin.circuits import find_circuit
+from engine.filecoin.samples.porep import porep_sample
 from engine.filecoin.samples.post import window_sample, winning_sample
+from engine.filecoin.samples.snap import snap_sample
 
-_MAKERS = {"wpost": window_sample, "winning": winning_sample}
+_MAKERS = {"porep": porep_sample, "winning": winning_sample, "wpost": window_sample, "snap": snap_sample}
 
 
 def sample(name: str, seed: int = 0) -> bytes:
     """The content of a file that `cuzk prove` takes. The same name and seed give the same one."""
     size, prefix = find_circuit(name).size, name.partition("-")[0]
-    if prefix not in _MAKERS:
-        raise InputError(f"{name} has no sample")
     return _MAKERS[prefix](size, Random(f"{name} {seed}"))

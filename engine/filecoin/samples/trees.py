@@ -1,5 +1,6 @@
 """Merkle trees of which only the nodes that a proof shows are ever computed."""
 
+import math
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -57,3 +58,19 @@ def sparse_tree(leaves: Mapping[int, bytes], arities: Sequence[int], rng: Random
         digests = poseidon_hashes([[level[i] for i in family] for family in families.values()])
         levels.append(dict(zip(families, digests, strict=True)))
     return Tree(arities, [level.__getitem__ for level in levels])
+
+
+def repeating_tree(runs: Sequence[bytes], arities: Sequence[int], hashes: Hashes) -> Tree:
+    """A tree whose leaves are each of `runs` in turn, repeated equally often. Their count is a power of 2."""
+    width = math.prod(arities)
+    levels = [_stretched(runs, width)]
+    for arity in arities:
+        width //= arity
+        distinct = range(0, width, max(width // len(runs), 1))
+        runs = hashes([[levels[-1](parent * arity + i) for i in range(arity)] for parent in distinct])
+        levels.append(_stretched(runs, width))
+    return Tree(arities, levels)
+
+
+def _stretched(runs: Sequence[bytes], width: int) -> Callable[[int], bytes]:
+    return lambda index: runs[index * len(runs) // width]

@@ -1,0 +1,102 @@
+"""The C1 output of an empty sector that is sealed only where a seed, known beforehand, challenges it."""
+
+import struct
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from random import Random
+
+import msgspec
+
+from engine.filecoin.graph import DRG_PARENTS
+from engine.filecoin.hashes import poseidon_hashes, sha256_hashes
+from engine.filecoin.porep_circuit import as_hashed, parent_labels
+from engine.filecoin.samples.trees import Tree, random_element, repeating_tree, sparse_tree
+from engine.filecoin.seal import Seal, SealProof, Variant
+from engine.filecoin.sectors import NODE_BYTES, SectorSize
+
+MINER, SECTOR = 1000, 1
+
+Json = dict[str, object]
+
+
+def porep_sample(size: SectorSize, rng: Random) -> bytes:
+    proof, ticket, seed = SealProof(Variant.V1_1, size), random_element(rng), random_element(rng)
+    tree_d = repeating_tree([bytes(NODE_BYTES)], size.data_arities, sha256_hashes)
+    # Interactive challenges do not depend on comm_r, so they are known before it is.
+    seal = Seal(proof, proof.replica_id(MINER, SECTOR, ticket, tree_d.root), tree_d.root, b"", seed)
+    partitions = [seal.challenges(partition) for partition in range(proof.partitions)]
+    parents = dict(challenge for challenges in partitions for challenge in challenges)
+
+    columns = _label(seal, parents, rng)
+    column_hashes = dict(zip(columns, poseidon_hashes(list(columns.values())), strict=True))
+    tree_c = sparse_tree(column_hashes, size.arities, rng)
+    # With no data to add, the replica is the last layer.
+    tree_r = sparse_tree({node: columns[node][-1] for node in parents}, size.arities, rng)
+    seal = replace(seal, comm_r=poseidon_hashes([[tree_c.root, tree_r.root]])[0])
+
+    sector = _Sector(size, columns, tree_d, tree_c, tree_r)
+    vanilla = [[sector.challenge(*challenge) for challenge in challenges] for challenges in partitions]
+    values = {name: list(getattr(seal, name)) for name in ("comm_r", "comm_d", "replica_id", "seed")}
+    c1 = {"registered_proof": proof.name, "vanilla_proofs": {proof.vanilla_key: vanilla}, **values}
+    return msgspec.json.encode(c1 | {"ticket": list(ticket)})
+
+
+def _label(seal: Seal, parents: Mapping[int, list[int]], rng: Random) -> dict[int, list[bytes]]:
+    """The labels, by layer, of the challenged nodes and their parents. Only the former are hashes."""
+    columns: dict[int, list[bytes]] = defaultdict(list)
+    unchallenged = sorted({parent for some in parents.values() for parent in some} - set(parents))
+    for layer in range(1, seal.proof.size.layers + 1):
+        for node in unchallenged:
+            columns[node].append(random_element(rng))
+        # A challenged node may be the parent of a later one in the same layer.
+        for node in sorted(parents):
+            labels = as_hashed(parent_labels([columns[parent] for parent in parents[node]], layer))
+            columns[node] += sha256_hashes([[seal.replica_id, struct.pack(">IQ20x", layer, node), *labels]])
+    return columns
+
+
+@dataclass(frozen=True)
+class _Sector:
+    size: SectorSize
+    columns: dict[int, list[bytes]]
+    tree_d: Tree
+    tree_c: Tree
+    tree_r: Tree
+
+    def challenge(self, node: int, parents: list[int]) -> msgspec.Raw:
+        """Encoded at once: as lists of integers, a whole C1 output takes ten times the memory."""
+        labelings = [self._labeling(node, parents, layer) for layer in range(1, self.size.layers + 1)]
+        challenge = {
+            "comm_d_proofs": _merkle_proof(self.tree_d, [self.size.data_arities], node),
+            "comm_r_last_proof": _merkle_proof(self.tree_r, self.size.parts, node),
+            "replica_column_proofs": {
+                "c_x": self._column(node),
+                "drg_parents": list(map(self._column, parents[:DRG_PARENTS])),
+                "exp_parents": list(map(self._column, parents[DRG_PARENTS:])),
+            },
+            "labeling_proofs": labelings,
+            "encoding_proof": labelings[-1],
+        }
+        return msgspec.Raw(msgspec.json.encode(challenge))
+
+    def _column(self, node: int) -> Json:
+        return {
+            "column": {"index": node, "rows": list(map(list, self.columns[node])), "_h": None},
+            "inclusion_proof": _merkle_proof(self.tree_c, self.size.parts, node),
+        }
+
+    def _labeling(self, node: int, parents: list[int], layer: int) -> Json:
+        labels = as_hashed(parent_labels([self.columns[parent] for parent in parents], layer))
+        return {"parents": list(map(list, labels)), "layer_index": layer, "node": node}
+
+
+def _merkle_proof(tree: Tree, parts: Sequence[Sequence[int]], node: int) -> Json:
+    levels = ({"hashes": list(map(list, siblings)), "index": index} for siblings, index in tree.path(node))
+    paths = [{"path": list(islice(levels, len(arities)))} for arities in parts]
+    ends: Json = {"root": list(tree.root), "leaf": list(tree.leaf(node))}
+    if len(paths) == 1:
+        return {"data": {"Single": ends | {"path": paths[0]}}}
+    named: Json = dict(zip(("base_proof", "sub_proof", "top_proof"), paths, strict=False))
+    return {"data": {"Sub" if len(paths) == 2 else "Top": named | ends}}
