@@ -8,8 +8,9 @@ import sys
 import numpy as np
 from timing import measure, report, wait
 
-from engine.backends.base import Array, Backend
+from engine.backends.base import Backend
 from engine.backends.choice import open_backend
+from engine.backends.device import Array
 from engine.config import BackendName
 from engine.curves import BLS12_381, to_scalars
 
@@ -42,17 +43,17 @@ def time_msm(backend: Backend, points: Array, base: int) -> list[float]:
 
 
 def time_ntt(backend: Backend, size: int, inverse: bool) -> list[float]:
-    values = backend.powers(Y, size)
+    values, twiddles = backend.powers(Y, size), backend.twiddles(size)
 
     def transform() -> None:
-        backend.ntt(values, inverse=inverse)
+        backend.ntt(values, twiddles, inverse=inverse)
         wait(backend)
 
     return measure(transform, 9)
 
 
 def main() -> int:
-    backend, results = open_backend(BackendName.CUDA, BLS12_381, tell=print), []
+    backend, results = open_backend(BackendName.CUDA, BLS12_381), []
     for bits in map(int, sys.argv[1:] or (20, 22, 24)):
         msm_bar, ntt_bar = (
             ALLOWED_RATIO * peer[bits] if bits in peer else None for peer in (SPPARK_MSM, SPPARK_NTT)

@@ -19,17 +19,18 @@ from engine.filecoin.circuits import load_circuit
 from engine.filecoin.parameters import Parameters
 from engine.groth16.prove import Prover, assemble
 from engine.groth16.verify import verify
-from engine.pipeline.proving import read_task
+from engine.pipeline.payload import task_of
+from engine.pipeline.requests import read_request
 
 WITNESS_BARS = {"porep-8m": 0.2}
 GPU_BARS = {"porep-8m": 0.15}
 
 
 def main(path: Path, backend_name: BackendName) -> int:
-    task, parameters = read_task(path), Parameters.at(None, dev=True)
+    task, parameters = task_of(read_request(path)), Parameters.at(None, dev=True)
     name, circuit = task.circuit_name, load_circuit(task.circuit_name)
     within = report("witness, one core", measure(lambda: task.witness(circuit, 0), 5), WITNESS_BARS.get(name))
-    backend = open_backend(backend_name, BLS12_381, tell=print)
+    backend = open_backend(backend_name, BLS12_381)
     report("setup, if needed", measure(lambda: parameters.make_missing(name, backend), 1, warm_up=False))
     key, witness = parameters.proving_key(name), task.witness(circuit, 0)
     report("loading the key", measure(lambda: Prover(backend, circuit, key), 1, warm_up=False))

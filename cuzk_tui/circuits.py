@@ -1,11 +1,13 @@
 """The commands that describe a circuit and make its keys."""
 
 import json
+from typing import Annotated
+
+from typer import Option
 
 from cuzk_tui import options
 from cuzk_tui.terminal import printable, progress_bars, tell
-from engine.backends.choice import open_backend
-from engine.config import BackendName
+from engine.backends.choice import choose_backend, describe_backend, open_backend
 from engine.curves import BLS12_381
 from engine.filecoin.circuits import find_circuit, load_circuit
 from engine.filecoin.parameters import Parameters
@@ -23,19 +25,24 @@ def circuit(name: options.CircuitName, as_json: options.Json = False) -> None:
 
 def setup(
     name: options.CircuitName,
-    backend: options.Backend = BackendName.AUTO,
+    config: options.Config = None,
+    backend: options.Backend = None,
     params: options.Params = None,
-    dev: options.Dev = True,
+    dev: Annotated[bool, Option("--dev", help="Implied.")] = True,
     as_json: options.Json = False,
 ) -> None:
     """Make development keys, which no chain accepts. Keys that exist are checked and kept."""
     find_circuit(name)
-    parameters = Parameters.at(params, dev)
+    settings = options.settings(config, backend=backend, params=params)
+    # A production config's folder is no place for these.
+    parameters = Parameters.at(settings.params if params or settings.dev else None, dev)
     with progress_bars() as progress:
-        opened = open_backend(backend, BLS12_381, progress, tell)
-        with opened.named_errors():
+        chosen, why_cpu = choose_backend(settings.backend)
+        opened = open_backend(chosen, BLS12_381, (settings.pipeline.gpus or [0])[0], progress)
+        tell(describe_backend(opened.name, why_cpu))
+        with opened.device.named_errors():
             made = parameters.make_missing(name, opened, progress)
-        parameters.check(name)
+        parameters.proving_key(name)
     paths = {suffix: str(parameters.path(name, suffix)) for suffix in ("params", "vk")}
     if as_json:
         print(json.dumps(paths | {"made": made, "dev": True}))

@@ -1,13 +1,14 @@
 """The `cuzk` command."""
 
+import asyncio
 import signal
 import sys
 
 import typer
 
-from cuzk_tui import circuits, proofs, samples
+from cuzk_tui import batches, circuits, clients, proofs, samples, serving
 from cuzk_tui.terminal import tell
-from engine.errors import CuzkError, ProofError
+from engine.errors import CuzkError, InputError
 
 app = typer.Typer(
     help="A Groth16 prover for Filecoin.",
@@ -16,7 +17,19 @@ app = typer.Typer(
     # A traceback with local variables could show a witness.
     pretty_exceptions_enable=False,
 )
-for command in (proofs.prove, proofs.verify, circuits.setup, circuits.circuit, samples.sample):
+for command in (
+    proofs.prove,
+    proofs.verify,
+    batches.batch,
+    serving.serve,
+    clients.submit,
+    clients.status,
+    clients.cancel,
+    clients.drain,
+    circuits.circuit,
+    circuits.setup,
+    samples.sample,
+):
     app.command()(command)
 
 
@@ -27,7 +40,9 @@ def main() -> None:
         app()
     except CuzkError as error:
         tell(f"cuzk: {error}")
-        sys.exit(1 if isinstance(error, ProofError) else 2)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except asyncio.CancelledError:
+        sys.exit(128 + signal.SIGTERM)
     except MemoryError:
         tell("cuzk: this host has too little free memory")
         sys.exit(1)

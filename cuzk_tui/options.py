@@ -5,11 +5,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from engine.config import BackendName
+from engine.config import BackendName, Settings, load_settings
 
-Input = Annotated[Path, Argument(metavar="INPUT", help="A C1 output, bare or as lotus-bench wraps it.")]
-CircuitName = Annotated[str, Argument(metavar="NAME", help="porep- and one of 2k, 8m, 512m, 32g, 64g.")]
-Backend = Annotated[BackendName, Option("--backend", case_sensitive=False, help="Where to compute.")]
+Input = Annotated[Path, Argument(metavar="INPUT", help="A job document, or a C1 output.")]
+CircuitName = Annotated[
+    str,
+    Argument(metavar="NAME", help="porep-, winning-, wpost- or snap-, and then 2k, 8m, 512m, 32g or 64g."),
+]
+Config = Annotated[Path | None, Option("--config", metavar="FILE", help="Settings, as in config.toml.")]
+Backend = Annotated[BackendName | None, Option("--backend", case_sensitive=False, help="Where to compute.")]
 Params = Annotated[
     Path | None,
     Option(
@@ -19,6 +23,21 @@ Params = Annotated[
     ),
 ]
 Dev = Annotated[
-    bool, Option("--dev", help="Accept any key, and make missing ones. No chain accepts such proofs.")
+    bool | None,
+    Option("--dev/--no-dev", help="Accept any key, and make missing ones. No chain accepts such proofs."),
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Trace = Annotated[
+    Path | None, Option("--trace", metavar="FILE", help="Write every stage's span, for Perfetto.")
+]
+Broker = Annotated[
+    str | None,
+    Option(
+        "--broker", metavar="URL", help="mqtt://HOST:PORT or mqtts://HOST:PORT. By default the embedded one."
+    ),
+]
+Node = Annotated[str | None, Option("--node", metavar="NAME", help="The service's name in topics.")]
+
+
+def settings(config: Path | None, broker: str | None = None, **given: object) -> Settings:
+    return load_settings(config, {"mqtt.broker": broker, **given})

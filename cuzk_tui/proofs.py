@@ -1,25 +1,32 @@
 """The commands that make and check one proof."""
 
-import base64
-import json
-import os
+import asyncio
+import signal
+import tempfile
+import typing
 from pathlib import Path
 from typing import Annotated
 
+from msgspec.structs import replace
 from typer import Argument, Option
 
 from cuzk_tui import options
-from cuzk_tui.terminal import printable, progress_bars, tell
-from engine.backends.choice import open_backend
-from engine.config import BackendName
-from engine.curves import BLS12_381
-from engine.errors import InputError, ProofError, about
+from cuzk_tui.results import DEV_NOTE, check_output, print_json, show_proof
+from cuzk_tui.running import attended, failure_of, on_signals, tracing
+from cuzk_tui.terminal import progress_bars, tell
+from engine.config import Settings
+from engine.errors import ProofError, about
 from engine.filecoin.parameters import Parameters
-from engine.files import read_at_most, write_atomically
-from engine.pipeline import proving
+from engine.files import read_at_most
+from engine.groth16.verify import verify_partitions
+from engine.pipeline.batch import MAX_PROOF_BYTES
+from engine.pipeline.engine import Engine
+from engine.pipeline.messages import JobReport, State, Step
+from engine.pipeline.payload import task_of
+from engine.pipeline.requests import Request, read_request
+from engine.progress import Progress
 
-_DEV_NOTE = " (development keys)"
-_LARGEST_PROOF = 2**20
+_STEPS = typing.get_args(Step)
 
 
 def prove(
@@ -27,54 +34,65 @@ def prove(
     output: Annotated[
         Path, Option("-o", "--output", metavar="PROOF", help="Gets 192 bytes for each partition.")
     ],
-    backend: options.Backend = BackendName.AUTO,
+    config: options.Config = None,
+    backend: options.Backend = None,
     params: options.Params = None,
-    dev: options.Dev = False,
+    dev: options.Dev = None,
+    trace: options.Trace = None,
     as_json: options.Json = False,
 ) -> None:
-    """Prove one sector. The proof is verified before it is written."""
-    task, parameters = proving.read_task(source), Parameters.at(params, dev)
-    _check_output(output, source)
-    with progress_bars() as progress:
-        witnesses = proving.synthesise(task, progress)
-        parameters.check(task.circuit_name, progress)
-        opened = open_backend(backend, BLS12_381, progress, tell)
-        proof = proving.prove(task, witnesses, parameters, opened, progress)
-    with about(output), write_atomically(output.resolve()) as file:
-        file.write(proof)
-    if as_json:
-        print(json.dumps({"state": "done", "proof": base64.b64encode(proof).decode(), "dev": dev}))
-    else:
-        print(printable(f"Proved {task.circuit_name}: {len(proof):,} bytes in {output}" + _DEV_NOTE * dev))
+    """Prove one job. The proof is verified before it is written."""
+    settings = options.settings(config, backend=backend, params=params, dev=dev)
+    request = read_request(source)
+    for path in filter(None, (output, trace)):
+        check_output(path, [source, *request.inputs])
+    with tempfile.TemporaryDirectory(prefix="cuzk-") as state, progress_bars() as progress:
+        report = asyncio.run(_prove(replace(settings, state=Path(state)), request, trace, progress))
+    if report.state != State.DONE:
+        if as_json:
+            print_json(report)
+        raise failure_of(report)
+    show_proof(report, output, as_json)
+
+
+async def _prove(settings: Settings, request: Request, trace: Path | None, progress: Progress) -> JobReport:
+    async def follow(id: str) -> JobReport:
+        ended, said = asyncio.create_task(engine.result(id)), False
+        while not (await asyncio.wait([ended], timeout=0.2))[0]:
+            if report := await engine.find(id):
+                done = sum(map(_STEPS.index, report.partitions))
+                progress("Proving", done, (len(_STEPS) - 1) * max(len(report.partitions), 1))
+                if engine.plant.placement.shortage and report.waiting and not said:
+                    said = True
+                    tell(report.waiting)
+        return ended.result()
+
+    task = asyncio.current_task()
+    on_signals([signal.SIGTERM], lambda: task and task.cancel())
+    async with Engine(settings) as engine:
+        engine.plant.on_progress = lambda name, fraction: progress(name, round(1000 * fraction), 1000)
+        with tracing(engine, trace):
+            return await attended(engine, follow((await engine.submit(request)).id))
 
 
 def verify(
     source: options.Input,
     proof: Annotated[Path, Argument(metavar="PROOF")],
+    config: options.Config = None,
     params: options.Params = None,
-    dev: options.Dev = False,
+    dev: options.Dev = None,
     as_json: options.Json = False,
 ) -> None:
     """Exit with 0 if a proof is valid and 1 if not. Only the verifying key is needed."""
-    task = proving.read_task(source)
+    settings = options.settings(config, params=params, dev=dev)
+    task, note = task_of(read_request(source)), DEV_NOTE * settings.dev
     with about(proof):
-        data = read_at_most(proof, _LARGEST_PROOF)
-    key = Parameters.at(params, dev).verifying_key(task.circuit_name)
+        data = read_at_most(proof, MAX_PROOF_BYTES)
+    key = Parameters.at(settings.params, settings.dev).verifying_key(task.circuit_name)
     try:
-        proving.verify_task(task, key, data)
+        verify_partitions(key, task, data)
     except ProofError as error:
         if as_json:
-            print(json.dumps({"valid": False, "error": str(error), "dev": dev}))
-        raise ProofError(f"{proof}: invalid: {error}" + _DEV_NOTE * dev) from None
-    print(json.dumps({"valid": True, "error": None, "dev": dev}) if as_json else "Valid" + _DEV_NOTE * dev)
-
-
-def _check_output(output: Path, source: Path) -> None:
-    """Before the work, which would be lost if the proof had nowhere to go."""
-    with about(output):
-        if output.exists() and not output.is_file():
-            raise InputError("is not a regular file")
-        if output.exists() and output.samefile(source):
-            raise InputError("is the input, which the proof would overwrite")
-        if not output.resolve().parent.is_dir() or not os.access(output.resolve().parent, os.W_OK):
-            raise InputError("its folder is missing or cannot be written to")
+            print_json({"valid": False, "error": str(error), "dev": settings.dev})
+        raise ProofError(f"{proof}: invalid: {error}{note}") from None
+    print_json({"valid": True, "error": None, "dev": settings.dev}) if as_json else print(f"Valid{note}")

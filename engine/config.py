@@ -123,7 +123,8 @@ def load_settings(file: Path | None = None, options: Mapping[str, object] | None
         if value is not None:
             with about(f"--{key.split('.')[-1]}"):
                 values[key] = _convert(key, str(value), Path.cwd())
-    return _build(Settings, values)
+    settings: Settings = _build(Settings, values)
+    return settings
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

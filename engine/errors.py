@@ -20,6 +20,10 @@ class DeviceError(CuzkError):
     """The back end cannot run."""
 
 
+class DeviceMemoryError(DeviceError):
+    """An allocation failed, and the device is otherwise sound."""
+
+
 @contextmanager
 def about(subject: object) -> Iterator[None]:
     """Says which file, partition or challenge an input error from within concerns."""

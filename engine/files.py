@@ -25,11 +25,11 @@ def read_at_most(path: Path, limit: int) -> bytes:
 
 
 @contextmanager
-def write_atomically(path: Path, partial: Path | None = None) -> Iterator[BinaryIO]:
+def write_atomically(path: Path, partial: Path | None = None, mode: int = 0o666) -> Iterator[BinaryIO]:
     """`path` appears whole and on disk, or not at all. `partial` is its name until then."""
     partial = partial or path.with_name(f".cuzk-{secrets.token_hex(8)}.partial")
     try:
-        with partial.open("xb") as file:
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

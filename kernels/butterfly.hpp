@@ -2,19 +2,32 @@
 //
 // A forward transform splits a polynomial modulo X^2m − w² into its remainders modulo X^m ∓ w, down
 // to single values: coefficients go in, and evaluations come out in bit-reversed order. The splits
-// form a binary tree in which node j has the children 2j and 2j + 1 and uses w = twiddles[j].
+// form a binary tree in which node j has the children 2j and 2j + 1 and has its own w.
 // Node 0 is X^n − 1, the domain, and node 1 is X^n + 1, a coset of it, so the coset costs nothing
 // more. The inverse undoes the splits, and leaves a factor of n.
 #pragma once
 
 #include "field.hpp"
 
-template <bool Inverse, class F>
-INLINE F twiddle(const F* twiddles, u64 node) {
-  if (!Inverse) return load(twiddles + node);
-  // −1/w is in the same table, at the mirrored place of its level.
-  return node ? load(twiddles + (node ^ ((1ull << (63 - leading_zeros(node))) - 1))) : -F::one();
-}
+// The table has the first 2^bits nodes, and after them every 2^bits-th. Any other node's w is the product
+// of two of those, which trades one product for most of a large table.
+template <class F>
+struct Twiddles {
+  const F* table;
+  u32 bits;
+
+  INLINE F of(u64 node) const {
+    const F w = load(table + (node & ((1ull << bits) - 1)));
+    return node >> bits ? w * load(table + (1ull << bits) + (node >> bits)) : w;
+  }
+
+  // w, or for the inverse −1/w, which is the w at the mirrored place of its level.
+  template <bool Inverse>
+  INLINE F factor(u64 node) const {
+    if (!Inverse) return of(node);
+    return node ? of(node ^ ((1ull << (63 - leading_zeros(node))) - 1)) : -F::one();
+  }
+};
 
 template <bool Inverse, class F>
 INLINE void butterfly(F& low, F& high, const F& w) {

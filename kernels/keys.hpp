@@ -6,22 +6,24 @@
 
 constexpr u8 IDENTITY_FLAG = 0x40;
 
-// Reads uncompressed big-endian points, and lowers *first_bad to the first that is not on the curve.
+// Converts uncompressed big-endian points in place, and lowers *first_bad to the first not on the curve.
 template <class F>
-KERNEL void decode_points(u64 count, Affine<F>* out, const u8* encoded, const u8* encoded_b, u64* first_bad) {
+KERNEL void decode_points(u64 count, Affine<F>* points, const u8* encoded_b, u64* first_bad) {
   each(count, [=](u64 i) {
-    const u8* bytes = encoded + i * sizeof(Affine<F>);
+    const Affine<F> encoded = load(points + i);
+    const u8* bytes = (const u8*)&encoded;
     Affine<F> point{};
     bool valid = true;
     if (bytes[0] == IDENTITY_FLAG) {
-      for (u32 k = 1; k < sizeof(Affine<F>); k++) valid &= !bytes[k];
+      UNROLL for (u32 k = 1; k < sizeof(Affine<F>); k++)
+        valid &= !bytes[k];
     } else {
       F b;
       valid = point.x.read(bytes) && point.y.read(bytes + sizeof(F)) && b.read(encoded_b) &&
               point.y.squared() == point.x.squared() * point.x + b;
     }
     if (!valid) lower_to(first_bad, i);
-    out[i] = point;
+    points[i] = point;
   });
 }
 

@@ -46,18 +46,18 @@ struct Vector {
   }
 };
 
-// Outputs that no block covers are zero.
+// out = matrix · vector, added to `plus` if that is given. Rows that no block covers are empty.
 template <class F>
 KERNEL void apply_matrix(u64 count, F* out, const Block* blocks, u32 block_count, const u32* ports,
                          const u32* starts, const Term* terms, const Coefficient<F>* table, const u32* bits,
-                         const Members* wide, const F* values) {
+                         const Members* wide, const F* values, const F* plus) {
   each(count, [=](u64 i) {
     u32 after = 0;
     for (u32 end = block_count; after < end;) {
       const u32 middle = (after + end) / 2;
       blocks[middle].first_output <= i ? after = middle + 1 : end = middle;
     }
-    F sum{};
+    F sum = plus ? load(plus + i) : F{};
     if (after && i - blocks[after - 1].first_output < blocks[after - 1].rows) {
       const Block block = blocks[after - 1];
       const Vector<F> vector{bits, wide, values};

@@ -1,11 +1,10 @@
-"""The primitives that Groth16 is written over.
+"""The primitives that Groth16 is written over. Scalars are rows of four words, plain and reduced.
 
-Most are one kernel source for both back ends, and are driven from here. A back end adds its memory, a
+Most are one kernel source for both back ends, and are driven from here. A back end adds a device, a
 way to launch those kernels, and its own NTT, MSM and subset sum.
 """
 
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +14,8 @@ from numpy import uint64 as u64
 from numpy.typing import NDArray
 
 from engine import _native
+from engine.backends.device import Array, Device
 from engine.curves import SCALAR_BYTES, SCALAR_WORDS, Curve, Group, to_scalars
-
-Array = Any
-"""A contiguous array in a back end's memory. Scalars are rows of four words, plain and reduced."""
 
 SCALAR_BITS = 8 * SCALAR_BYTES
 MAX_POINTS = 2**31
@@ -55,29 +52,33 @@ class BaseTable:
     points: Array
 
 
+@dataclass(frozen=True)
+class Twiddles:
+    """The table of kernels/butterfly.hpp, for transforms of up to `size` points."""
+
+    size: int
+    bits: int
+    table: Array
+
+
 class Backend(ABC):
-    name: str
     points_per_inversion: int
     chunk: int
-    """How many points to make or convert at once."""
+    """How many points to make at once."""
+    overlaps: bool
+    """Whether two streams of work finish sooner side by side."""
+    twiddle_bits = 24
+    """Larger transforms multiply two twiddles in their last levels, to keep the table to 512 MiB."""
 
-    def __init__(self, curve: Curve) -> None:
-        self.curve = curve
-        self.field = curve.scalars
-        self._twiddles: Array = ()
+    def __init__(self, curve: Curve, device: Device) -> None:
+        self.curve, self.field, self.device = curve, curve.scalars, device
 
-    @abstractmethod
-    def empty(self, shape: int | tuple[int, ...], dtype: type = u64) -> Array: ...
-
-    @abstractmethod
-    def put(self, array: NDArray[Any]) -> Array:
-        """The array in this back end's memory, which may be the same array."""
-
-    @abstractmethod
-    def get(self, array: Array) -> NDArray[Any]: ...
+    @property
+    def name(self) -> str:
+        return self.device.name
 
     @abstractmethod
-    def ntt(self, values: Array, *, inverse: bool = False, coset: bool = False) -> None:
+    def ntt(self, values: Array, twiddles: Twiddles, *, inverse: bool = False, coset: bool = False) -> None:
         """In place, from coefficients to evaluations in bit-reversed order, or back and times n.
 
         The points are the n-th roots of 1, or for the coset those of −1.
@@ -95,9 +96,22 @@ class Backend(ABC):
     def _each(self, kernel: str, field: str, count: int, *arguments: Any) -> None:
         """Runs a kernel of kernels/*.hpp for `count` indices."""
 
-    def named_errors(self) -> AbstractContextManager[None]:
-        """Turns the device's own exceptions into DeviceError."""
-        return nullcontext()
+    @abstractmethod
+    def msm_bytes(self, group: Group, count: int) -> int:
+        """A bound on the working memory of an MSM."""
+
+    def warm_up(self) -> None:  # noqa: B027 (the CPU needs none)
+        """Does what would otherwise slow the first proof."""
+
+    def empty(self, shape: int | tuple[int, ...], dtype: type = u64) -> Array:
+        return self.device.arrays.empty(shape, dtype)
+
+    def put(self, array: NDArray[Any]) -> Array:
+        """The array in this back end's memory, which may be the same array."""
+        return self.device.put(np.ascontiguousarray(array))
+
+    def get(self, array: Array) -> NDArray[Any]:
+        return self.device.get(array)
 
     def scalars(self, count: int) -> Array:
         return self.empty((count, SCALAR_WORDS))
@@ -107,8 +121,20 @@ class Backend(ABC):
 
     def powers(self, base: int, count: int, first: int = 1) -> Array:
         """first · base^i."""
-        bits = max(count - 1, 0).bit_length()
-        return self._products(first, [pow(base, 1 << i, self.field.order) for i in range(bits)], count)
+        out, bits = self.scalars(count), max(count - 1, 0).bit_length()
+        self._products(out, first, [pow(base, 1 << i, self.field.order) for i in range(bits)])
+        return out
+
+    def twiddle_count(self, size: int) -> int:
+        return min(size, 1 << self.twiddle_bits) + ceil_div(size, 1 << self.twiddle_bits)
+
+    def twiddles(self, size: int) -> Twiddles:
+        bits, one = min(log2(size), self.twiddle_bits), self.field.montgomery(1)
+        roots = [self.field.root_of_unity(4 << i) for i in range(log2(size))]
+        table = self.scalars(self.twiddle_count(size))
+        self._products(table[: 1 << bits], one, roots[:bits])
+        self._products(table[1 << bits :], one, roots[bits:])
+        return Twiddles(size, bits, table)
 
     def multiply(self, out: Array, a: Array, b: Array) -> None:
         self._each("multiply", self.field.type, len(out), out, a, b)
@@ -130,18 +156,20 @@ class Backend(ABC):
     def first_difference(self, a: Array, b: Array) -> int | None:
         return self._search("first_difference", self.field.type, len(a), a, b)
 
-    def apply(self, matrix: LoadedMatrix, vector: Vector, outputs: int) -> Array:
-        out = self.scalars(outputs)
+    def apply(self, matrix: LoadedMatrix, vector: Vector, outputs: int, add_to: Array = None) -> Array:
+        out = self.scalars(outputs) if add_to is None else add_to
         placements = (matrix.blocks, u32(len(matrix.blocks)), matrix.ports)
         rows = (matrix.starts, matrix.terms, matrix.coefficients)
         values = (vector.bits, vector.wide, vector.numbers)
-        self._each("apply_matrix", self.field.type, outputs, out, *placements, *rows, *values)
+        self._each("apply_matrix", self.field.type, outputs, out, *placements, *rows, *values, add_to)
         return out
 
     def decode_points(self, group: Group, encoded: NDArray[np.uint8], out: Array) -> int | None:
         """Fills `out`, and gives the index of the first point that is not on the curve, if one is not."""
-        b = self.put(np.frombuffer(group.b, np.uint8))
-        return self._search("decode_points", group.type, len(out), out, self.put(encoded), b)
+        self.device.copy_in(out, encoded)
+        return self._search(
+            "decode_points", group.type, len(out), out, self.put(np.frombuffer(group.b, np.uint8))
+        )
 
     def encode_points(self, group: Group, points: Array) -> NDArray[np.uint8]:
         encoded = self.empty(len(points) * group.point_bytes, np.uint8)
@@ -186,14 +214,7 @@ class Backend(ABC):
         found = int(self.get(first)[0])
         return None if found == _NOTHING_FOUND else found
 
-    def _twiddles_for(self, size: int) -> Array:
-        """The table of kernels/butterfly.hpp. That of a smaller transform is its beginning."""
-        if len(self._twiddles) < size:
-            roots = [self.field.root_of_unity(4 << i) for i in range(log2(size))]
-            self._twiddles = self._products(self.field.montgomery(1), roots, size)
-        return self._twiddles
-
-    def _products(self, first: int, factors: list[int], count: int) -> Array:
+    def _products(self, out: Array, first: int, factors: list[int]) -> None:
         """Element i is `first` times the factors that the bits of i choose."""
 
         def table(start: int, chosen: list[int]) -> Array:
@@ -202,10 +223,9 @@ class Backend(ABC):
                 values += [value * factor % self.field.order for value in values]
             return self.put(to_scalars(values))
 
-        out, split = self.scalars(count), len(factors) // 2
+        split = len(factors) // 2
         low, high = table(first, factors[:split]), table(self.field.montgomery(1), factors[split:])
-        self._each("outer_product", self.field.type, count, out, low, high, u32(split))
-        return out
+        self._each("outer_product", self.field.type, len(out), out, low, high, u32(split))
 
 
 def host_kernel(kernel: str, field: str) -> Any:
@@ -228,6 +248,13 @@ def count_windows(count: int, bucket_cost: float, widest: int) -> int:
         return windows * count + bucket_cost * (windows + wider << width - 1)
 
     return min(range(ceil_div(SCALAR_BITS, widest), SCALAR_BITS // 4 + 1), key=cost)
+
+
+def check_ntt(values: Array, twiddles: Twiddles) -> int:
+    """The number of levels."""
+    if len(values) > twiddles.size:
+        raise ValueError("the twiddles are for a shorter transform")
+    return log2(len(values))
 
 
 def check_msm(points: Array, scalars: Array, index: Array) -> None:

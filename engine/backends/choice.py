@@ -2,7 +2,8 @@
 
 import importlib.util
 import os
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from engine.backends.base import Backend
@@ -17,14 +18,33 @@ from engine.progress import Progress, silent
 _INSTALL = "install cuzk with its cuda12 or cuda13 extra"
 
 
-def open_backend(
-    name: BackendName, curve: Curve, progress: Progress = silent, tell: Callable[[str], None] = lambda _: None
-) -> Backend:
-    """`auto` takes the CPU only where there is no GPU to use. A GPU that fails is an error."""
-    reason = _why_not_cuda() if name == BackendName.AUTO else None
-    backend = CpuBackend(curve) if reason or name == BackendName.CPU else _open_cuda(curve, progress)
-    tell(f"Back end: {backend.name}" + (f", because {reason}" if reason else ""))
-    return backend
+def choose_backend(name: BackendName) -> tuple[BackendName, str | None]:
+    """CUDA or the CPU, and why `auto` took the CPU. It does so only where there is no GPU to use."""
+    if name != BackendName.AUTO:
+        return name, None
+    reason = _why_not_cuda()
+    return BackendName.CPU if reason else BackendName.CUDA, reason
+
+
+def describe_backend(name: str, why_cpu: str | None) -> str:
+    return f"Back end: {name}" + (f", because {why_cpu}" if why_cpu else "")
+
+
+def count_gpus() -> int:
+    with _using_cuda():
+        import cupy
+
+        return int(cupy.cuda.runtime.getDeviceCount())
+
+
+def open_backend(name: BackendName, curve: Curve, gpu: int = 0, progress: Progress = silent) -> Backend:
+    """A GPU that fails is an error, and never a reason to take the CPU."""
+    if choose_backend(name)[0] == BackendName.CPU:
+        return CpuBackend(curve)
+    with _using_cuda():
+        from engine.backends.gpu import Gpu
+
+        return CudaBackend(curve, Gpu(gpu, kernel_names(curve), progress))
 
 
 def has_nvidia_gpu(root: Path = Path("/")) -> bool:
@@ -52,14 +72,13 @@ def _why_not_cuda() -> str | None:
     return None
 
 
-def _open_cuda(curve: Curve, progress: Progress) -> Backend:
+@contextmanager
+def _using_cuda() -> Iterator[None]:
     if not _has_cupy():
         raise DeviceError(f"CUDA needs CuPy: {_INSTALL}")
     # A broken driver or toolkit fails in many ways, at import or at first use.
     try:
-        from engine.backends.gpu import Gpu
-
-        return CudaBackend(curve, Gpu(kernel_names(curve), progress))
+        yield
     except Exception as error:
         cause = " ".join(str(error).split())
         raise DeviceError(f"cannot use the GPU ({cause}). Repair it, or choose --backend cpu") from None

@@ -3,20 +3,19 @@
 from typing import Any
 
 import joblib
-import numpy as np
-from numpy.typing import NDArray
 
 from engine import _native
 from engine.backends.base import (
-    Array,
     Backend,
+    Twiddles,
     ceil_div,
     check_msm,
+    check_ntt,
     count_windows,
     host_kernel,
     host_point,
-    log2,
 )
+from engine.backends.device import Array, Host
 from engine.curves import Curve, Group
 
 # Two full additions of 14 products, against one affine addition of about 7.
@@ -24,31 +23,30 @@ _BUCKET_COST = 4
 _WIDEST_WINDOW = 18
 # Bounds the memory that a thread sorts in.
 _LONGEST_PIECE = 2**23
+# As in kernels/cpu/buckets.hpp.
+_SLAB = 8192
 
 
 class CpuBackend(Backend):
     points_per_inversion = 1024
     chunk = 2**17
+    overlaps = False
 
     def __init__(self, curve: Curve) -> None:
-        super().__init__(curve)
         # Unlike os.cpu_count, this heeds the affinity mask and a container's quota.
         self.threads: int = joblib.cpu_count()
-        self.name = f"cpu ({self.threads} thread{'s' * (self.threads > 1)})"
+        super().__init__(curve, Host(f"cpu ({self.threads} thread{'s' * (self.threads > 1)})"))
         _native.set_threads(self.threads)
 
-    def empty(self, shape: int | tuple[int, ...], dtype: type = np.uint64) -> Array:
-        return np.empty(shape, dtype)
+    def ntt(self, values: Array, twiddles: Twiddles, *, inverse: bool = False, coset: bool = False) -> None:
+        bits = check_ntt(values, twiddles)
+        host_kernel("ntt", self.field.type)(
+            values, bits, int(coset), int(inverse), twiddles.table, twiddles.bits
+        )
 
-    def put(self, array: NDArray[Any]) -> Array:
-        return np.ascontiguousarray(array)
-
-    def get(self, array: Array) -> NDArray[Any]:
-        return np.asarray(array)
-
-    def ntt(self, values: Array, *, inverse: bool = False, coset: bool = False) -> None:
-        twiddles = self._twiddles_for(len(values))
-        host_kernel("ntt", self.field.type)(values, log2(len(values)), int(coset), int(inverse), twiddles)
+    def msm_bytes(self, group: Group, count: int) -> int:
+        buckets = min(count, 1 << _WIDEST_WINDOW - 1)
+        return self.threads * (8 * min(count, _LONGEST_PIECE) + 2 * group.point_bytes * (buckets + _SLAB))
 
     def msm(self, group: Group, points: Array, scalars: Array, index: Array = None) -> bytes:
         check_msm(points, scalars, index)

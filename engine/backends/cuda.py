@@ -1,24 +1,23 @@
 """The CUDA back end: how the kernels of kernels/cuda are sized and chained."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 import numpy as np
 from numpy import uint32 as u32
 from numpy import uint64 as u64
-from numpy.typing import NDArray
 
 from engine.backends.base import (
     SCALAR_BITS,
-    Array,
     Backend,
+    Twiddles,
     ceil_div,
     check_msm,
+    check_ntt,
     count_windows,
     host_point,
-    log2,
 )
+from engine.backends.device import Array, Device
 from engine.curves import Curve, Group
 
 # As in kernels/cuda.
@@ -36,64 +35,67 @@ _LARGEST_GROUP_BITS = 6
 _MERGE_FAN = 4
 
 
-class Device(Protocol):
-    name: str
+class CudaDevice(Device, Protocol):
     multiprocessors: int
-    arrays: Any
-    """A module with NumPy's interface, for the device's memory."""
 
     def launch(
         self, kernel: str, blocks: tuple[int, int], threads: int, arguments: Sequence[Any]
     ) -> None: ...
 
-    def to_host(self, array: Any) -> Any: ...
-
-    def named_errors(self) -> AbstractContextManager[None]: ...
-
 
 class CudaBackend(Backend):
+    device: CudaDevice
+    overlaps = True
     points_per_inversion = 32
-    chunk = 2**22
+    chunk = 2**20
     # An MSM takes as many windows at a time as these allow: 1 GiB of entries, 1.5 GiB of G1 buckets.
     most_entries = 2**28
     most_buckets = 2**23
 
-    def __init__(self, curve: Curve, device: Device) -> None:
-        super().__init__(curve)
-        self.device = device
-        self.name = f"cuda ({device.name})"
+    def __init__(self, curve: Curve, device: CudaDevice) -> None:
+        super().__init__(curve, device)
         self._resident_threads = device.multiprocessors * _POINT_BLOCKS * _POINT_THREADS
 
-    def named_errors(self) -> AbstractContextManager[None]:
-        return self.device.named_errors()
+    def warm_up(self) -> None:
+        # A kernel's first launch loads it, and makes CUDA set aside stacks for it.
+        scalars = self.powers(3, 256, self.field.inverse(5))
+        for inverse in (False, True):
+            self.ntt(scalars, self.twiddles(len(scalars)), inverse=inverse)
+        for group in (self.curve.g1, self.curve.g2):
+            self.msm(group, self.multiply_base(self.tabulate_generator(group, 1), scalars), scalars)
 
-    def empty(self, shape: int | tuple[int, ...], dtype: type = u64) -> Array:
-        return self.device.arrays.empty(shape, dtype)
+    def msm_bytes(self, group: Group, count: int) -> int:
+        count = max(count, 1)
+        _, bucket_bits, taken = self._windows(count)
+        entries, buckets = count * taken, taken << bucket_bits
+        groups = buckets >> self._group_bits(taken, bucket_bits)
+        runs = ceil_div(entries, self._run_length(entries))
+        return 4 * (entries + runs + 2 * buckets) + 2 * group.point_bytes * (runs + buckets + 4 * groups)
 
-    def put(self, array: NDArray[Any]) -> Array:
-        return self.device.arrays.asarray(np.ascontiguousarray(array))
-
-    def get(self, array: Array) -> NDArray[Any]:
-        return np.asarray(self.device.to_host(array))
-
-    def ntt(self, values: Array, *, inverse: bool = False, coset: bool = False) -> None:
-        bits, twiddles = log2(len(values)), self._twiddles_for(len(values))
+    def ntt(self, values: Array, twiddles: Twiddles, *, inverse: bool = False, coset: bool = False) -> None:
+        bits = check_ntt(values, twiddles)
         passes = ceil_div(bits, _TILE_BITS)
         kernel = f"ntt_pass<{self.field.type}, {str(inverse).lower()}>"
         tiles = ceil_div(len(values), 1 << _TILE_BITS)
         for step in range(passes) if inverse else reversed(range(passes)):
             lowest, end = ceil_div(bits * step, passes), ceil_div(bits * (step + 1), passes)
-            arguments = (values, u32(bits), u32(coset), twiddles, u32(lowest), u32(end - lowest))
+            arguments = (
+                values,
+                u32(bits),
+                u32(coset),
+                twiddles.table,
+                u32(twiddles.bits),
+                u32(lowest),
+                u32(end - lowest),
+            )
             self.device.launch(kernel, (tiles, 1), _NTT_THREADS, arguments)
 
     def msm(self, group: Group, points: Array, scalars: Array, index: Array = None) -> bytes:
         check_msm(points, scalars, index)
         count = max(len(scalars), 1)
-        windows = count_windows(count, _BUCKET_COST, _WIDEST_WINDOW)
-        bucket_bits = ceil_div(SCALAR_BITS, windows) - 1
-        most = max(1, min(self.most_entries // count, self.most_buckets >> bucket_bits))
+        windows, bucket_bits, taken = self._windows(count)
         sums = []
-        for batch in np.array_split(range(windows), ceil_div(windows, most)):
+        for batch in np.array_split(range(windows), ceil_div(windows, taken)):
             entries, bounds = self._sort(scalars, index, int(batch[0]), len(batch), windows, bucket_bits)
             run = self._run_length(len(entries))
             slots = self._fill_buckets(group, points, entries, bounds, run, count)
@@ -112,6 +114,18 @@ class CudaBackend(Backend):
         slots = self._fill_buckets(group, points, entries, bounds, run, len(points))
         total = self._weigh_buckets(group, slots, bounds, run, 1, 0)
         return host_point("join_windows", group, self.get(total), 1)
+
+    def _windows(self, count: int) -> tuple[int, int, int]:
+        """How many windows, the bits of a bucket's number, and the most windows to take at a time."""
+        windows = count_windows(count, _BUCKET_COST, _WIDEST_WINDOW)
+        bucket_bits = ceil_div(SCALAR_BITS, windows) - 1
+        most = max(1, min(self.most_entries // count, self.most_buckets >> bucket_bits))
+        return windows, bucket_bits, ceil_div(windows, ceil_div(windows, most))
+
+    def _group_bits(self, windows: int, bucket_bits: int) -> int:
+        """Groups of buckets as large as still leave one for every thread."""
+        per_thread = (windows << bucket_bits) // self._resident_threads
+        return min(max(per_thread.bit_length() - 1, 0), _LARGEST_GROUP_BITS, bucket_bits)
 
     def _sort(
         self, scalars: Array, index: Array, first: int, taken: int, windows: int, bucket_bits: int
@@ -152,8 +166,7 @@ class CudaBackend(Backend):
         self, group: Group, slots: Array, bounds: Array, run: int, windows: int, bucket_bits: int
     ) -> Array:
         """Two points for each window, of which the first is Σ (b + 1) · bucket b."""
-        per_thread = (windows << bucket_bits) // self._resident_threads
-        size_bits = min(max(per_thread.bit_length() - 1, 0), _LARGEST_GROUP_BITS, bucket_bits)
+        size_bits = self._group_bits(windows, bucket_bits)
         count = windows << bucket_bits - size_bits
         groups = self._projective(group, 2 * count)
         self._each("group_buckets", group.type, count, groups, slots, bounds, u32(run), u32(size_bits))

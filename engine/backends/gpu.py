@@ -1,31 +1,48 @@
-"""One CUDA card, through CuPy."""
+"""One CUDA card, through CuPy. engine/backends/device.py says what each method does."""
 
+import threading
+import time
+import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
 import cupy
+import cupyx
 import joblib
 import numpy as np
+from cupy.cuda import runtime
+from numpy.typing import NDArray
 
+from engine.backends.device import Array, CardMemory, as_bytes
 from engine.backends.nvrtc import compile_kernel
-from engine.errors import DeviceError
+from engine.errors import DeviceError, DeviceMemoryError
 from engine.progress import Progress
+
+# One thread copies pageable memory at a tenth of the bus's rate, so several take turns with the bus.
+_STAGING_THREADS = 8
+_STAGING_BYTES = 2**24
+_OUT_OF_MEMORY = 2
 
 
 class Gpu:
-    """The current device. Work goes to the current stream, in order."""
-
     arrays = cupy
 
-    def __init__(self, kernels: Sequence[str], progress: Progress) -> None:
-        device = cupy.cuda.Device()
-        properties = cupy.cuda.runtime.getDeviceProperties(device.id)
-        self.name: str = properties["name"].decode()
+    def __init__(self, ordinal: int, kernels: Sequence[str], progress: Progress) -> None:
+        self._device = cupy.cuda.Device(ordinal)
+        self._device.use()
+        properties = runtime.getDeviceProperties(ordinal)
+        self.name = f"cuda ({properties['name'].decode()})"
+        self.uuid: str | None = _uuid(ordinal)
         self.multiprocessors: int = properties["multiProcessorCount"]
+        self._pool = cupy.get_default_memory_pool()
+        self._streams: dict[str, Any] = {}
+        self._pinned: dict[int, int] = {}
+        self._staging = threading.local()
+        self._stagers = ThreadPoolExecutor(min(_STAGING_THREADS, joblib.cpu_count()), "staging")
         self._functions: dict[str, Any] = {}
-        architecture = device.compute_capability
+        architecture = self._device.compute_capability
         with ThreadPoolExecutor(joblib.cpu_count()) as pool:
             for name, compiled in zip(
                 kernels, pool.map(lambda k: compile_kernel(k, architecture), kernels), strict=True
@@ -40,15 +57,107 @@ class Gpu:
             blocks, (threads,), tuple(np.uint64(0) if a is None else a for a in arguments)
         )
 
-    def to_host(self, array: Any) -> Any:
-        return array.get()
+    def put(self, host: NDArray[Any]) -> Array:
+        array = cupy.empty(host.shape, host.dtype)
+        self.copy_in(array, host)
+        return array
 
-    @staticmethod
+    def get(self, array: Array) -> NDArray[Any]:
+        return np.asarray(array.get())
+
+    def copy_in(self, array: Array, host: NDArray[Any]) -> None:
+        if host.nbytes != array.nbytes or not host.flags.c_contiguous:
+            raise ValueError("a copy needs contiguous arrays of one size")
+        address = host.ctypes.data
+        if host.nbytes > _STAGING_BYTES and not any(
+            0 <= address - at < n for at, n in list(self._pinned.items())
+        ):
+            self._copy_staged(array, as_bytes(host))
+        elif host.nbytes:
+            array.data.copy_from_host_async(address, host.nbytes)
+
+    def copy_out(self, host: NDArray[Any], array: Array) -> None:
+        array.get(out=host)
+
     @contextmanager
-    def named_errors() -> Iterator[None]:
+    def pinned(self, host: NDArray[Any]) -> Iterator[None]:
+        address = host.ctypes.data
+        with self._device:
+            runtime.hostRegister(address, host.nbytes, 0)
+        self._pinned[address] = host.nbytes
+        try:
+            yield
+        finally:
+            del self._pinned[address]
+            with self._device:
+                runtime.hostUnregister(address)
+
+    @contextmanager
+    def stream(self, name: str, urgency: int = 0) -> Iterator[None]:
+        # Kept by name, because CuPy's pool keeps freed memory for the stream that used it.
+        self._device.use()
+        if name not in self._streams:
+            self._streams[name] = cupy.cuda.Stream(non_blocking=True, priority=-urgency)
+        with self._streams[name]:
+            yield
+
+    def wait(self) -> None:
+        cupy.cuda.get_current_stream().synchronize()
+
+    def mark(self) -> object:
+        return cupy.cuda.get_current_stream().record()
+
+    def times(self, marks: Sequence[Any]) -> list[float]:
+        for mark in marks:
+            mark.synchronize()
+        anchor = cupy.cuda.get_current_stream().record()
+        anchor.synchronize()
+        now = time.time()
+        return [now - cupy.cuda.get_elapsed_time(mark, anchor) / 1e3 for mark in marks]
+
+    def memory(self) -> CardMemory:
+        self._device.use()
+        free, total = runtime.memGetInfo()
+        return CardMemory(total, free, self._pool.total_bytes())
+
+    def limit_memory(self, size: int) -> None:
+        self._device.use()
+        self._pool.set_limit(size)
+
+    def release_memory(self) -> None:
+        for stream in [cupy.cuda.Stream.null, *self._streams.values()]:
+            self._pool.free_all_blocks(stream)
+
+    @contextmanager
+    def named_errors(self) -> Iterator[None]:
         try:
             yield
         except cupy.cuda.memory.OutOfMemoryError as error:
-            raise DeviceError(f"the GPU has too little free memory: {error}") from None
-        except (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError) as error:
-            raise DeviceError(f"the GPU failed: {error}") from None
+            raise DeviceMemoryError(f"the GPU has too little free memory: {error}") from None
+        except (runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError) as error:
+            kind = DeviceMemoryError if error.status == _OUT_OF_MEMORY else DeviceError
+            raise kind(f"the GPU failed: {error}") from None
+
+    def _copy_staged(self, array: Array, source: NDArray[np.uint8]) -> None:
+        def copy(start: int) -> None:
+            with self.stream(threading.current_thread().name):
+                if not hasattr(self._staging, "buffer"):
+                    self._staging.buffer = cupyx.empty_pinned(_STAGING_BYTES, np.uint8)
+                part = source[start : start + _STAGING_BYTES]
+                np.copyto(self._staging.buffer[: len(part)], part)
+                (array.data + start).copy_from_host_async(self._staging.buffer.ctypes.data, len(part))
+                self.wait()
+
+        # Earlier work on this stream may still read the memory that `array` now has.
+        self.wait()
+        copies = [self._stagers.submit(copy, start) for start in range(0, len(source), _STAGING_BYTES)]
+        for error in [copy.exception() for copy in copies]:
+            if error:
+                raise error
+
+
+def _uuid(ordinal: int) -> str:
+    """As NVML spells it. CuPy's own copy ends at the first zero byte."""
+    from cuda.bindings import driver
+
+    return f"GPU-{uuid.UUID(bytes=bytes(driver.cuDeviceGetUuid(driver.cuDeviceGet(ordinal)[1])[1].bytes))}"

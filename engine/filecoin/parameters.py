@@ -82,11 +82,6 @@ class Parameters:
         self._check_digest(circuit, "params", progress)
         return key
 
-    def check(self, circuit: str, progress: Progress = silent) -> None:
-        """Refuses keys that cannot be used, unless they are missing and can be made."""
-        if not self.dev or self._has_both(circuit):
-            self.proving_key(circuit, progress)
-
     def make_missing(self, circuit: str, backend: Backend, progress: Progress = silent) -> bool:
         """Makes development keys unless both files are there, and says whether it wrote anything."""
         params, vk = self.path(circuit, "params"), self.path(circuit, "vk")

@@ -6,14 +6,17 @@ input. A .params holds the same and then the lists h, l, a, b_g1 and b_g2. A lis
 """
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from py_arkworks_bls12381 import G1Point, G2Point
 
+from engine.backends.base import Backend
+from engine.backends.device import Array
 from engine.curves import BLS12_381
 from engine.errors import InputError, about
 from engine.groth16.points import G1_BYTES, G2_BYTES, Point, decode
@@ -66,12 +69,33 @@ class VerifyingKey:
         return cls(encoded, alpha, beta_g1, beta_g2, gamma, delta_g1, delta_g2, inputs)
 
 
+Reader = Callable[[int, Array], None]
+"""Fills an array with a query's points, from a given one on."""
+
+
+class KeySource(Protocol):
+    @property
+    def verifying_key(self) -> VerifyingKey: ...
+
+    def reader(self, backend: Backend, query: str) -> Reader: ...
+
+
 @dataclass(frozen=True)
 class ProvingKey:
     path: Path
     verifying_key: VerifyingKey
     queries: dict[str, NDArray[np.uint8]]
     """Encoded points, a row each, mapped from the file."""
+
+    def reader(self, backend: Backend, query: str) -> Reader:
+        def read(first: int, out: Array) -> None:
+            bad = backend.decode_points(QUERIES[query], self.queries[query][first : first + len(out)], out)
+            if bad is not None:
+                raise InputError(
+                    f"{self.path}: damaged: point {first + bad:,} of its {query} query is not on the curve"
+                )
+
+        return read
 
 
 def verifying_key_bytes(inputs: int) -> int:

@@ -1,68 +1,103 @@
 """The prover."""
 
 import secrets
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from dataclasses import dataclass, field
 
 from py_arkworks_bls12381 import G1Point, G2Point, Scalar
 
-from engine.backends.base import Array, Backend, Vector
+from engine.backends.base import Backend, Vector
+from engine.backends.device import Array
 from engine.curves import BLS12_381
-from engine.errors import InputError
-from engine.groth16.keys import QUERIES, ProvingKey, VerifyingKey, wires_of
+from engine.groth16.keys import KeySource, VerifyingKey
+from engine.groth16.pieces import load_pieces, with_points
+from engine.groth16.plan import Plan
 from engine.groth16.points import Point, decode
 from engine.groth16.qap import load_matrix, quotient
 from engine.progress import Progress, silent
 from engine.r1cs.circuit import A, B, C, Circuit
-from engine.r1cs.wires import ranks
 from engine.r1cs.witness import Witness
 
 Span = Callable[[str], AbstractContextManager[object]]
 """Wraps each stage, by name."""
 
-STAGES = ("evaluation", "ntt", *(f"msm_{query}" for query in QUERIES))
-
 Sums = dict[str, list[bytes]]
 """For each query, encoded points that add up to its share of a proof."""
 
+WIRE_STAGES = ("msm_l", "msm_a", "msm_b_g1", "msm_b_g2")
+"""These need only the witness, and so can run beside the others."""
+
+
+@dataclass
+class Member:
+    """One witness of a batch."""
+
+    wires: Vector
+    span: Span = nullcontext
+    is_wanted: Callable[[], bool] = lambda: True
+    """Asked before each stage. The sums of one that is no longer wanted stay incomplete."""
+    finished: Callable[[], None] = lambda: None
+    """Called as soon as the device has done with it, which may be before the batch ends."""
+    sums: Sums = field(default_factory=lambda: defaultdict(list), repr=False)
+
 
 class Prover:
-    """A circuit and its key, resident in a back end's memory."""
+    """A circuit and its key, loaded for a back end."""
 
     def __init__(
-        self, backend: Backend, circuit: Circuit, key: ProvingKey, progress: Progress = silent
+        self,
+        backend: Backend,
+        circuit: Circuit,
+        key: KeySource,
+        plan: Plan | None = None,
+        progress: Progress = silent,
     ) -> None:
         self.backend, self.circuit = backend, circuit
+        self._twiddles = backend.twiddles(circuit.domain)
         self._a, self._b = (load_matrix(backend, circuit.matrix(which)) for which in (A, B))
         self._wide = backend.put(circuit.wide)
-        self._members = {name: backend.put(members) for name, members in circuit.queries.items()}
-        self._index = {
-            name: backend.put(ranks(members, circuit.wide_places))
-            for name, members in circuit.queries.items()
-        }
-        self._points = _load_points(backend, key, progress)
+        with ExitStack() as pins:
+            pieces = load_pieces(backend, circuit, key, plan, pins, progress)
+            self._pins = pins.pop_all()
+        self._h_pieces = [piece for piece in pieces if piece.query == "h"]
+        self._wire_pieces = [piece for piece in pieces if piece.query != "h"]
+
+    def close(self) -> None:
+        """Needed only if the plan pins anything."""
+        self._pins.close()
 
     def upload(self, witness: Witness) -> Vector:
         return Vector(self.backend.put(witness.numbers), self.backend.put(witness.bits), self._wide)
 
     def sums(self, wires: Vector, span: Span = nullcontext) -> Sums:
-        backend = self.backend
-        with span("evaluation"):
-            a, b = self._evaluate(wires)
-        with span("ntt"):
-            h = quotient(backend, a, b)
-        del a, b
-        with span("msm_h"):
-            sums = {"h": [backend.msm(QUERIES["h"], self._points["h"], h)]}
-        del h
-        for query, group in list(QUERIES.items())[1:]:
-            points, name = self._points[query], wires_of(query)
-            with span(f"msm_{query}"):
-                sums[query] = [
-                    backend.subset_sum(group, points, wires.bits, self._members[name]),
-                    backend.msm(group, points, wires.numbers, self._index[name]),
-                ]
-        return sums
+        member = Member(wires, span)
+        self.compute([member])
+        return member.sums
+
+    def compute(self, batch: Sequence[Member], lane: str = "", urgency: int = 0) -> None:
+        """Fills in the members' sums. Calls at the same time need different lanes."""
+        device = self.backend.device
+        device.wait()
+
+        def sum_wires() -> None:
+            # More urgent, or each of these short kernels would wait for the whole of a long one.
+            with device.stream(f"{lane} wires", urgency + 1):
+                self._sum_wires(batch, f"{lane} wire points", urgency + 1)
+
+        with ThreadPoolExecutor(1) as side:
+            wires, unfinished = side.submit(sum_wires), []
+            for member in batch:
+                if not self.backend.overlaps:
+                    wires.result()
+                self._sum_h(member, f"{lane} h points", urgency + 1)
+                unfinished.append(member)
+                if wires.done() or member is batch[-1]:
+                    wires.result()
+                    while unfinished:
+                        unfinished.pop(0).finished()
 
     def first_unsatisfied_row(self, wires: Vector) -> int | None:
         """Proving never evaluates C. This does, to explain a proof that failed."""
@@ -73,6 +108,39 @@ class Prover:
 
     def _evaluate(self, wires: Vector) -> list[Array]:
         return [self.backend.apply(matrix, wires, self.circuit.domain) for matrix in (self._a, self._b)]
+
+    def _sum_h(self, member: Member, stream: str, urgency: int) -> None:
+        if not member.is_wanted():
+            return
+        with member.span("evaluation"):
+            a, b = self._evaluate(member.wires)
+        with member.span("ntt"):
+            h = quotient(self.backend, self._twiddles, a, b)
+        del a, b
+        with (
+            member.span("msm_h"),
+            closing(with_points(self.backend, self._h_pieces, stream, urgency)) as pieces,
+        ):
+            for piece, points in pieces:
+                if not member.is_wanted():
+                    break
+                member.sums["h"].append(
+                    self.backend.msm(piece.group, points, h[piece.first :][: piece.count])
+                )
+
+    def _sum_wires(self, batch: Sequence[Member], stream: str, urgency: int) -> None:
+        """One pass over the points serves the whole batch."""
+        with closing(with_points(self.backend, self._wire_pieces, stream, urgency)) as pieces:
+            for piece, points in pieces:
+                if not (wanted := [member for member in batch if member.is_wanted()]):
+                    break
+                for member in wanted:
+                    bits, numbers = member.wires.bits[piece.words], member.wires.numbers[piece.numbers]
+                    with member.span(f"msm_{piece.query}"):
+                        member.sums[piece.query] += [
+                            self.backend.subset_sum(piece.group, points, bits, piece.members),
+                            self.backend.msm(piece.group, points, numbers, piece.index),
+                        ]
 
 
 def assemble(key: VerifyingKey, sums: Sums) -> bytes:
@@ -86,19 +154,3 @@ def assemble(key: VerifyingKey, sums: Sums) -> bytes:
     b = key.beta_g2 + total(G2Point, "b_g2") + key.delta_g2 * s
     c = total(G1Point, "h") + total(G1Point, "l") + a * s + (key.beta_g1 + total(G1Point, "b_g1")) * r
     return a.to_compressed_bytes() + b.to_compressed_bytes() + c.to_compressed_bytes()
-
-
-def _load_points(backend: Backend, key: ProvingKey, progress: Progress) -> dict[str, Array]:
-    loaded = {name: backend.points(group, len(key.queries[name])) for name, group in QUERIES.items()}
-    done, total = 0, sum(encoded.size for encoded in key.queries.values())
-    for name, group in QUERIES.items():
-        for start in range(0, len(loaded[name]), backend.chunk):
-            part = slice(start, start + backend.chunk)
-            encoded = key.queries[name][part]
-            if (bad := backend.decode_points(group, encoded, loaded[name][part])) is not None:
-                raise InputError(
-                    f"{key.path}: damaged: point {start + bad:,} of its {name} query is not on the curve"
-                )
-            done += encoded.size
-            progress("Loading parameters", done, total)
-    return loaded

@@ -1,6 +1,7 @@
 """The circuit as polynomials: row i is the domain's point ω^i."""
 
-from engine.backends.base import Array, Backend, LoadedMatrix, Vector
+from engine.backends.base import Backend, LoadedMatrix, Twiddles, Vector
+from engine.backends.device import Array
 from engine.r1cs.circuit import Circuit
 from engine.r1cs.matrix import Matrix, summing
 
@@ -12,7 +13,7 @@ def load_matrix(backend: Backend, matrix: Matrix) -> LoadedMatrix:
     )
 
 
-def quotient(backend: Backend, a: Array, b: Array) -> Array:
+def quotient(backend: Backend, twiddles: Twiddles, a: Array, b: Array) -> Array:
     """The coefficients of h = (a · b − c) / (X^n − 1), from the rows' values of A and B, which are used up.
 
     Write a · b as low + X^n · high. For a satisfying witness c is its remainder, low + high, so h is high
@@ -23,12 +24,12 @@ def quotient(backend: Backend, a: Array, b: Array) -> Array:
         backend.bit_reverse(rows)
     c = backend.scalars(size)
     backend.multiply(c, a, b)
-    backend.ntt(c, inverse=True)
+    backend.ntt(c, twiddles, inverse=True)
     for values in (a, b):
-        backend.ntt(values, inverse=True)
-        backend.ntt(values, coset=True)
+        backend.ntt(values, twiddles, inverse=True)
+        backend.ntt(values, twiddles, coset=True)
     backend.multiply(a, a, b)
-    backend.ntt(a, inverse=True, coset=True)
+    backend.ntt(a, twiddles, inverse=True, coset=True)
     # Each inverse transform left a factor of n: one in c, and three in a.
     inverse = backend.field.inverse
     backend.combine(a, inverse(2 * size), c, -inverse(2 * size**3), a)
@@ -42,19 +43,18 @@ def lagrange_basis(backend: Backend, size: int, point: int) -> Array:
     basis = backend.powers(
         field.inverse(point), size, pow(point, size - 1, field.order) * field.inverse(size)
     )
-    backend.ntt(basis)
+    backend.ntt(basis, backend.twiddles(size))
     backend.bit_reverse(basis)
     backend.multiply(basis, basis, backend.powers(field.root_of_unity(size), size))
     return basis
 
 
-def weigh_columns(backend: Backend, circuit: Circuit, which: int, weights: Array) -> Array:
+def weigh_columns(
+    backend: Backend, circuit: Circuit, which: int, weights: Array, add_to: Array = None
+) -> Array:
     """For each wire, its coefficients in A, B or C, summed with a weight for each row."""
     to_own, to_ports = (load_matrix(backend, part) for part in circuit.transposed(which))
-    ports = circuit.instances.ports
-    at_ports = backend.apply(to_ports, Vector(weights), len(ports))
-    total = backend.apply(
-        load_matrix(backend, summing(ports, circuit.coefficients)), Vector(at_ports), circuit.wires
-    )
-    backend.combine(total, 1, total, 1, backend.apply(to_own, Vector(weights), circuit.wires))
-    return total
+    to_wires = load_matrix(backend, summing(circuit.instances.ports, circuit.coefficients))
+    at_ports = backend.apply(to_ports, Vector(weights), len(circuit.instances.ports))
+    total = backend.apply(to_wires, Vector(at_ports), circuit.wires, add_to)
+    return backend.apply(to_own, Vector(weights), circuit.wires, total)

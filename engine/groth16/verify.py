@@ -8,6 +8,7 @@ from engine.curves import BLS12_381
 from engine.errors import InputError, ProofError
 from engine.groth16.keys import VerifyingKey
 from engine.groth16.points import Point, decompress
+from engine.tasks import Task
 
 PROOF_BYTES = 192
 
@@ -28,6 +29,16 @@ def verify(key: VerifyingKey, inputs: Sequence[int], proof: bytes) -> None:
     statement = G1Point.multiexp_unchecked(key.inputs, [Scalar(value) for value in (1, *inputs)])
     if not GT.pairing_check([-a, key.alpha_g1, statement, c], [b, key.beta_g2, key.gamma_g2, key.delta_g2]):
         raise ProofError("the pairing check fails")
+
+
+def verify_partitions(key: VerifyingKey, task: Task, proof: bytes) -> None:
+    if len(proof) != (size := PROOF_BYTES * task.partitions):
+        raise ProofError(f"it has {len(proof):,} bytes, and this statement's has {size:,}")
+    for partition in range(task.partitions):
+        try:
+            verify(key, task.public_inputs(partition), proof[partition * PROOF_BYTES :][:PROOF_BYTES])
+        except ProofError as error:
+            raise ProofError(f"partition {partition}: {error}") from None
 
 
 def _point(kind: type[Point], name: str, data: bytes) -> Point:

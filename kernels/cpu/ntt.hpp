@@ -12,18 +12,18 @@ void split(F* low, u64 half, u64 count, const F& w) {
 
 // Depth first, so that each subtree is finished while it is in cache.
 template <bool Inverse, class F>
-void subtree(F* values, u64 size, u64 node, const F* twiddles) {
+void subtree(F* values, u64 size, u64 node, Twiddles<F> twiddles) {
   const u64 half = size / 2;
-  if (!Inverse) split<false>(values, half, half, twiddle<false>(twiddles, node));
+  if (!Inverse) split<false>(values, half, half, twiddles.template factor<false>(node));
   if (half > 1) {
     subtree<Inverse>(values, half, 2 * node, twiddles);
     subtree<Inverse>(values + half, half, 2 * node + 1, twiddles);
   }
-  if (Inverse) split<true>(values, half, half, twiddle<true>(twiddles, node));
+  if (Inverse) split<true>(values, half, half, twiddles.template factor<true>(node));
 }
 
 template <bool Inverse, class F>
-void transform(F* values, u32 bits, u64 root, const F* twiddles) {
+void transform(F* values, u32 bits, u64 root, Twiddles<F> twiddles) {
   // The top levels have too few nodes for the threads, so their nodes are cut into pieces.
   u32 top = 0;
   while (top + 10 < bits && (1u << top) < 4 * thread_limit) top++;
@@ -32,7 +32,7 @@ void transform(F* values, u32 bits, u64 root, const F* twiddles) {
     run_tasks(tasks, [&](u64 task) {
       const u64 half = size >> (depth + 1), node = task * piece / half;
       split<Inverse>(values + task * piece + node * half, half, piece,
-                     twiddle<Inverse>(twiddles, (root << depth) + node));
+                     twiddles.template factor<Inverse>((root << depth) + node));
     });
   };
   for (u32 depth = 0; !Inverse && depth < top; depth++) level(depth);
@@ -43,7 +43,8 @@ void transform(F* values, u32 bits, u64 root, const F* twiddles) {
 }
 
 template <class F>
-void ntt(F* values, u32 bits, u32 root, u32 inverse, const F* twiddles) {
+void ntt(F* values, u32 bits, u32 root, u32 inverse, const F* table, u32 table_bits) {
+  const Twiddles<F> twiddles{table, table_bits};
   if (bits)
     inverse ? transform<true>(values, bits, root, twiddles) : transform<false>(values, bits, root, twiddles);
 }

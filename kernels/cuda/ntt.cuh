@@ -35,7 +35,7 @@ struct Tile {
 // those bits, and fills up with neighbours in memory, so that loads are as wide as they can be.
 template <class F, bool Inverse>
 __global__ void __launch_bounds__(NTT_THREADS, 4)
-    ntt_pass(F* values, u32 bits, u32 root, const F* twiddles, u32 lowest, u32 levels) {
+    ntt_pass(F* values, u32 bits, u32 root, const F* table, u32 table_bits, u32 lowest, u32 levels) {
   __shared__ Tile<F> tile;
   const u32 tile_bits = least(bits, TILE_BITS), size = 1u << tile_bits;
   const u32 near_bits = least(lowest, tile_bits - levels), gap_bits = lowest - near_bits;
@@ -52,7 +52,7 @@ __global__ void __launch_bounds__(NTT_THREADS, 4)
     __syncthreads();
     ROLLED for (u32 pair = threadIdx.x; pair < size / 2; pair += NTT_THREADS) {
       const u32 i = pair + (pair >> bit << bit), j = i + (1u << bit);
-      const F w = twiddle<Inverse>(twiddles, first_node + (pair >> bit));
+      const F w = Twiddles<F>{table, table_bits}.template factor<Inverse>(first_node + (pair >> bit));
       F low = tile.get(i), high = tile.get(j);
       butterfly<Inverse>(low, high, w);
       tile.set(i, low);

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from engine.backends import choice
-from engine.backends.choice import has_nvidia_gpu, open_backend
+from engine.backends.choice import choose_backend, has_nvidia_gpu, open_backend
 from engine.config import BackendName
 from engine.curves import BLS12_381
 from engine.errors import DeviceError
@@ -22,10 +22,8 @@ def on_host(monkeypatch, *, gpu, cupy):
 )
 def test_auto_says_why_it_took_the_cpu(monkeypatch, gpu, cupy, reason):
     on_host(monkeypatch, gpu=gpu, cupy=cupy)
-    said = []
-    assert open_backend(BackendName.AUTO, BLS12_381, tell=said.append).name.startswith("cpu")
-    assert said[0].startswith("Back end: cpu")
-    assert reason in said[0]
+    assert open_backend(BackendName.AUTO, BLS12_381).name.startswith("cpu")
+    assert reason in choose_backend(BackendName.AUTO)[1]
 
 
 def test_a_broken_gpu_is_an_error(monkeypatch):

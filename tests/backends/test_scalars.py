@@ -98,19 +98,20 @@ def test_first_difference(backend):
 
 @pytest.mark.parametrize("coset", [False, True])
 @pytest.mark.parametrize("bits", [0, 1, 2, 5, 10, 11, 12, 13, 15])
-def test_ntt_evaluates_and_inverts(backend, bits, coset):
+def test_ntt_evaluates_and_inverts(backend, bits, coset, monkeypatch):
+    monkeypatch.setattr(backend, "twiddle_bits", 11)
     size = 2**bits
     coefficients = (
         (EDGES + random_scalars(size))[-size:] if bits < 5 else (EDGES + random_scalars(size))[:size]
     )
-    values = put(backend, coefficients)
-    backend.ntt(values, coset=coset)
+    values, twiddles = put(backend, coefficients), backend.twiddles(size)
+    backend.ntt(values, twiddles, coset=coset)
     root, evaluations = pow(7, (R - 1) // (2 * size), R), read(backend, values)
     for place in {0, size - 1, *random.Random(0).choices(range(size), k=24)}:
         assert evaluations[place] == evaluate(
             coefficients, pow(root, 2 * bit_reversed(place, bits) + coset, R)
         )
-    backend.ntt(values, inverse=True, coset=coset)
+    backend.ntt(values, twiddles, inverse=True, coset=coset)
     assert read(backend, values) == [size * value % R for value in coefficients]
 
 
@@ -118,18 +119,20 @@ def test_ntt_evaluates_and_inverts(backend, bits, coset):
 def test_ntt_of_three_passes(fast_backend, coset):
     bits, base = 21, 3**150
     size = 2**bits
-    values = fast_backend.powers(base, size)
-    fast_backend.ntt(values, coset=coset)
+    values, twiddles = fast_backend.powers(base, size), fast_backend.twiddles(size)
+    fast_backend.ntt(values, twiddles, coset=coset)
     root, evaluations = pow(7, (R - 1) // (2 * size), R), fast_backend.get(values)
     for place in random.Random(0).choices(range(size), k=200):
         ratio = base * pow(root, 2 * bit_reversed(place, bits) + coset, R)
         assert to_integers(evaluations[place : place + 1]) == [
             (pow(ratio, size, R) - 1) * pow(ratio - 1, -1, R) % R
         ]
-    fast_backend.ntt(values, inverse=True, coset=coset)
+    fast_backend.ntt(values, twiddles, inverse=True, coset=coset)
     assert fast_backend.first_difference(values, fast_backend.powers(base, size, size)) is None
 
 
 def test_ntt_refuses_other_lengths(backend):
     with pytest.raises(ValueError, match="power of two"):
-        backend.ntt(backend.scalars(3))
+        backend.ntt(backend.scalars(3), backend.twiddles(4))
+    with pytest.raises(ValueError, match="shorter"):
+        backend.ntt(backend.scalars(8), backend.twiddles(4))

@@ -14,9 +14,10 @@ from engine.backends.base import Vector
 from engine.curves import to_integers, to_scalars
 from engine.errors import InputError, ProofError
 from engine.groth16.keys import open_proving_key, proving_key_bytes, read_verifying_key, verifying_key_bytes
-from engine.groth16.prove import Prover, assemble
+from engine.groth16.plan import Plan, footprint
+from engine.groth16.prove import Member, Prover, assemble
 from engine.groth16.qap import load_matrix, weigh_columns
-from engine.groth16.setup import write_parameters
+from engine.groth16.setup import NewKey, write_parameters
 from engine.groth16.verify import verify
 
 
@@ -68,6 +69,26 @@ def test_a_proof_verifies_for_its_statement_alone(backend, circuit, tmp_path):
         verify(key.verifying_key, [inputs[0] + 1], proof)
     with pytest.raises(ProofError, match="outside the field"):
         verify(key.verifying_key, [inputs[0] + R], proof)
+
+
+@pytest.mark.parametrize(("resident", "pinned"), [(0, 0), (0, 1), (0.1, 0.3), (0.5, 0), (0.9, 0.1), (1, 0)])
+def test_a_batch_under_any_plan(fast_backend, circuit, key, resident, pinned):
+    backend = fast_backend
+    points = footprint(backend, circuit).points
+    prover = Prover(backend, circuit, key, Plan(int(resident * points), int(pinned * points)))
+    witnesses = [small_witness(circuit, secret) for secret in (3**150, 0, 5)]
+    batch = [Member(prover.upload(witness)) for witness, _ in witnesses]
+    batch[1].is_wanted = lambda: False
+    prover.compute(batch)
+    prover.close()
+    assert not batch[1].sums
+    for member, (_, inputs) in zip(batch[::2], witnesses[::2], strict=True):
+        verify(key.verifying_key, inputs, assemble(key.verifying_key, member.sums))
+
+
+def test_a_key_needs_no_file(fast_backend, circuit):
+    key, (witness, inputs) = NewKey(fast_backend, circuit), small_witness(circuit, 9)
+    verify(key.verifying_key, inputs, prove(fast_backend, circuit, key, witness))
 
 
 def test_py_ecc_accepts_a_proof(cpu, circuit, key):

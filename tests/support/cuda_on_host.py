@@ -3,12 +3,13 @@
 import ctypes
 import os
 import subprocess
-from contextlib import nullcontext
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 
+from engine.backends.device import Host
 from engine.backends.nvrtc import main_source
 
 
@@ -24,14 +25,14 @@ def _poisoned(shape, dtype):
     return array
 
 
-class HostDevice:
-    name = "on the host"
+class HostDevice(Host):
     multiprocessors = 1
-    arrays = SimpleNamespace(empty=_poisoned, zeros=np.zeros, asarray=np.array, cumsum=np.cumsum)
-    named_errors = nullcontext
-    to_host = staticmethod(np.array)
+    arrays = SimpleNamespace(empty=_poisoned, zeros=np.zeros, cumsum=np.cumsum)
+    put = get = staticmethod(np.array)
 
     def __init__(self, kernels, folder):
+        super().__init__("cuda (on the host)")
+        self._one_at_a_time = threading.Lock()
         lines = [f'#include "{Path(__file__).with_suffix(".hpp")}"', f'#include "{main_source()}"']
         lines += [
             f'extern "C" bool kernel{i}(const Launch* l) {{ return launch({name}, *l); }}'
@@ -49,7 +50,8 @@ class HostDevice:
         launch = _Launch(*blocks, threads, len(arguments), values.ctypes.data, sizes.ctypes.data)
         function = self._kernels[kernel]
         function.restype = ctypes.c_bool
-        assert function(ctypes.byref(launch)), f"wrong arguments for {kernel}"
+        with self._one_at_a_time:
+            assert function(ctypes.byref(launch)), f"wrong arguments for {kernel}"
 
     @staticmethod
     def _pass(argument):

@@ -1,0 +1,89 @@
+"""What the commands that run an engine share."""
+
+import asyncio
+import signal
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from cuzk_tui.terminal import tell
+from engine.backends.choice import describe_backend
+from engine.errors import CuzkError, InputError, about
+from engine.pipeline.engine import Engine
+from engine.pipeline.journal import News
+from engine.pipeline.messages import JobReport, Notice, Spans
+from engine.pipeline.timings import Trace
+
+T = TypeVar("T")
+
+
+async def first_of(*works: Coroutine[Any, Any, T]) -> T:
+    """The outcome of whichever ends first. The others are cancelled."""
+    tasks = [asyncio.create_task(work) for work in works]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    return next(task for task in tasks if task in done).result()
+
+
+async def attended(engine: Engine, work: Coroutine[Any, Any, T]) -> T:
+    """Runs the work, naming the back end and any trouble. Fails if no device can start."""
+
+    def warn(news: News) -> None:
+        if isinstance(news, Notice) and news.level == "warning":
+            tell(news.text)
+
+    async def watch() -> T:
+        await engine.plant.started()
+        for device in engine.plant.devices:
+            if device.description:
+                tell(describe_backend(device.description.name, engine.plant.why_cpu))
+        raise await engine.plant.broken()
+
+    engine.listen(warn)
+    return await first_of(work, watch())
+
+
+def on_signals(numbers: list[signal.Signals], first: Callable[[], object]) -> None:
+    """The first signal calls `first`, and the next stops the running task at once."""
+    task, loop = asyncio.current_task(), asyncio.get_running_loop()
+
+    def signalled() -> None:
+        first()
+        for number in numbers:
+            loop.add_signal_handler(number, lambda: task and task.cancel())
+
+    for number in numbers:
+        loop.add_signal_handler(number, signalled)
+
+
+@contextmanager
+def tracing(engine: Engine, path: Path | None) -> Iterator[None]:
+    if path is None:
+        yield
+        return
+    with about(path):
+        file = path.open("w")
+    trace = Trace(file)
+
+    def record(news: News) -> None:
+        # A trace is not worth a proof, so a full disk only cuts it short.
+        with suppress(OSError, ValueError):
+            if isinstance(news, Spans):
+                trace.add(news.spans)
+
+    engine.listen(record)
+    try:
+        yield
+    finally:
+        with suppress(OSError), file:
+            trace.close()
+
+
+def failure_of(report: JobReport) -> CuzkError:
+    message = report.error or f"{report.id} was {report.state}"
+    return InputError(message) if report.fault == "input" else CuzkError(message)

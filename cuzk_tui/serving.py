@@ -1,0 +1,61 @@
+"""The command that runs the service."""
+
+import asyncio
+import logging
+import signal
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from cuzk_tui import options
+from cuzk_tui.running import first_of, on_signals, tracing
+from cuzk_tui.terminal import printable
+from engine.config import Settings
+from engine.pipeline.plant import Targets
+from engine.service.node import open_node
+
+
+class _OneLine(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
+def serve(
+    config: options.Config = None,
+    backend: options.Backend = None,
+    params: options.Params = None,
+    dev: options.Dev = None,
+    broker: options.Broker = None,
+    node: options.Node = None,
+    state: Annotated[
+        Path | None, Option("--state", metavar="DIR", help="Where jobs and results are kept.")
+    ] = None,
+    trace: options.Trace = None,
+) -> None:
+    """Take jobs over MQTT. A signal finishes the running jobs and keeps the rest; a second stops at once."""
+    settings = options.settings(
+        config, broker, backend=backend, params=params, dev=dev, node=node, state=state
+    )
+    run_service(settings, trace)
+
+
+def run_service(settings: Settings, trace: Path | None = None, targets: Targets | None = None) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s"))
+    logging.getLogger("cuzk").addHandler(handler)
+    logging.getLogger("cuzk").setLevel(logging.INFO)
+    asyncio.run(_serve(settings, trace, targets))
+
+
+async def _serve(settings: Settings, trace: Path | None, targets: Targets | None) -> None:
+    async def get_ready() -> None:
+        await engine.ready()
+        engine.journal.notice("info", "Ready" + ", with development keys" * settings.dev)
+        await engine.drained()
+
+    async with open_node(settings, targets) as node:
+        engine = node.engine
+        on_signals([signal.SIGTERM, signal.SIGINT], engine.drain)
+        with tracing(engine, trace):
+            await first_of(get_ready(), engine.drained())

@@ -1,0 +1,115 @@
+"""Where a back end's arrays live, and the order in which its work runs."""
+
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = Any
+"""A contiguous array in a device's memory."""
+
+
+@dataclass(frozen=True)
+class CardMemory:
+    total: int
+    free: int
+    pooled: int
+    """What this process holds for arrays, in use or kept for the next."""
+
+
+class Device(Protocol):
+    name: str
+    uuid: str | None
+    arrays: Any
+    """A module with NumPy's interface."""
+
+    def put(self, host: NDArray[Any]) -> Array: ...
+
+    def get(self, array: Array) -> NDArray[Any]: ...
+
+    def copy_in(self, array: Array, host: NDArray[Any]) -> None:
+        """Copies the bytes. A pinned `host` must stay as it is until `wait`."""
+
+    def copy_out(self, host: NDArray[Any], array: Array) -> None: ...
+
+    def pinned(self, host: NDArray[Any]) -> AbstractContextManager[None]: ...
+
+    def stream(self, name: str, urgency: int = 0) -> AbstractContextManager[None]:
+        """Puts this thread's work on a stream of its own. Of waiting kernels, the more urgent go first."""
+
+    def wait(self) -> None:
+        """For all the work on this thread's stream."""
+
+    def mark(self) -> object:
+        """The moment when this thread's stream gets here."""
+
+    def times(self, marks: Sequence[Any]) -> list[float]:
+        """Those moments by the host's clock."""
+
+    def memory(self) -> CardMemory | None:
+        """None where the device's memory is the host's."""
+
+    def limit_memory(self, size: int) -> None: ...
+
+    def release_memory(self) -> None:
+        """Gives back what is kept for reuse."""
+
+    def named_errors(self) -> AbstractContextManager[None]:
+        """Turns the device's own exceptions into DeviceError."""
+
+
+class Host:
+    """The host as a device: calls return when their work is done, and nothing needs copying."""
+
+    uuid: str | None = None
+    arrays: Any = np
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def put(self, host: NDArray[Any]) -> Array:
+        return host
+
+    def get(self, array: Array) -> NDArray[Any]:
+        return np.asarray(array)
+
+    def copy_in(self, array: Array, host: NDArray[Any]) -> None:
+        np.copyto(as_bytes(array), as_bytes(host))
+
+    def copy_out(self, host: NDArray[Any], array: Array) -> None:
+        self.copy_in(host, array)
+
+    def pinned(self, host: NDArray[Any]) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def stream(self, name: str, urgency: int = 0) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def wait(self) -> None:
+        pass
+
+    def mark(self) -> object:
+        return time.time()
+
+    def times(self, marks: Sequence[Any]) -> list[float]:
+        return list(marks)
+
+    def memory(self) -> CardMemory | None:
+        return None
+
+    def limit_memory(self, size: int) -> None:
+        pass
+
+    def release_memory(self) -> None:
+        pass
+
+    def named_errors(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
+def as_bytes(array: Array) -> Array:
+    return array.reshape(-1).view(np.uint8)

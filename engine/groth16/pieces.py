@@ -1,0 +1,149 @@
+"""A key's queries in pieces: on the device where there is room, and else streamed under the compute."""
+
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+
+from engine.backends.base import Backend
+from engine.backends.device import Array
+from engine.curves import Group
+from engine.groth16.keys import QUERIES, KeySource, Reader, wires_of
+from engine.groth16.plan import Plan, piece_bytes
+from engine.progress import Progress
+from engine.r1cs.circuit import Circuit
+from engine.r1cs.wires import ranks
+
+# For what the device cannot hold, h is best left behind: its arithmetic hides its transfer.
+_RESIDENT_ORDER = ("b_g2", "b_g1", "a", "l", "h")
+
+
+@dataclass
+class Piece:
+    """A run of one query's points. That of a wire query begins and ends at a word of the packed bits."""
+
+    query: str
+    first: int
+    count: int
+    words: slice = field(default_factory=lambda: slice(0))
+    numbers: slice = field(default_factory=lambda: slice(0))
+    """The wide wires within those words."""
+    members: Array = None
+    index: Array = None
+    """From those words and wide wires to the piece's points."""
+    resident: Array = None
+    pinned: Array = None
+    read: Reader | None = None
+
+    @property
+    def group(self) -> Group:
+        return QUERIES[self.query]
+
+    @property
+    def size(self) -> int:
+        return self.count * self.group.point_bytes
+
+
+def load_pieces(
+    backend: Backend, circuit: Circuit, key: KeySource, plan: Plan | None, pins: ExitStack, progress: Progress
+) -> list[Piece]:
+    """With no plan, everything is resident. `pins` unpins what this pins."""
+    counts, pieces, done = circuit.counts(), [], 0
+    sizes = {query: counts[wires_of(query)] * group.point_bytes for query, group in QUERIES.items()}
+    total = sum(sizes.values())
+    on_device, on_host = (plan.resident, plan.pinned) if plan else (total, 0)
+    for query in _RESIDENT_ORDER:
+        read, step = key.reader(backend, query), piece_bytes(circuit, query) // QUERIES[query].point_bytes
+        for piece in _cut(backend, circuit, query, min(on_device, sizes[query]), step):
+            if piece.size <= on_device:
+                on_device -= piece.size
+                piece.resident = backend.points(piece.group, piece.count)
+                for start in range(0, piece.count, step):
+                    read(piece.first + start, piece.resident[start : start + step])
+                    progress("Loading parameters", done + start * piece.group.point_bytes, total)
+            elif piece.size <= on_host:
+                on_host -= piece.size
+                piece.pinned = _pin(backend, piece, read, pins)
+            else:
+                piece.read = read
+            done += piece.size
+            progress("Loading parameters", done, total)
+            pieces.append(piece)
+        # Scraps left by rounding are not worth a piece of their own in the next query.
+        on_device = on_device if piece.resident is not None else 0
+        del read
+    backend.device.wait()
+    return pieces
+
+
+def with_points(
+    backend: Backend, pieces: Sequence[Piece], stream: str, urgency: int
+) -> Generator[tuple[Piece, Array], None, None]:
+    """Each piece with its points on the device, while the next is fetched.
+
+    The caller must have its results from one piece before it asks for the next.
+    """
+    streamed = [piece for piece in pieces if piece.resident is None]
+    words = max((piece.size // 8 for piece in streamed), default=0)
+    buffers = backend.empty((2, words))
+    if streamed:
+        # Work that is still queued may be using the memory that the buffers now have.
+        backend.device.wait()
+
+    def fetch(number: int) -> Array:
+        piece = streamed[number]
+        with backend.device.stream(stream, urgency):
+            points = buffers[number % 2, : piece.size // 8].reshape(piece.count, piece.group.point_words)
+            if piece.read:
+                piece.read(piece.first, points)
+            else:
+                backend.device.copy_in(points, piece.pinned)
+            backend.device.wait()
+        return points
+
+    with ThreadPoolExecutor(1) as fetcher:
+        fetches: Iterator[Future[Array]] = (fetcher.submit(fetch, number) for number in range(len(streamed)))
+        ahead = next(fetches, None)
+        for piece in pieces:
+            points = piece.resident
+            if points is None and ahead:
+                points, ahead = ahead.result(), next(fetches, None)
+            yield piece, points
+
+
+def _cut(backend: Backend, circuit: Circuit, query: str, resident_bytes: int, step: int) -> list[Piece]:
+    """One piece of up to `resident_bytes`, and then pieces of up to `step` points."""
+    count, resident = circuit.counts()[wires_of(query)], resident_bytes // QUERIES[query].point_bytes
+    if query == "h":
+        cuts = sorted({0, *range(resident, count, step), count})
+        return [Piece(query, first, end - first) for first, end in pairwise(cuts)]
+    members = circuit.queries[wires_of(query)]
+    # A cut moves back to the start of its word, by fewer than 32 points.
+    inner = np.searchsorted(members[:, 1], np.arange(resident or step - 32, count, step - 32), "right") - 1
+    pieces = []
+    for start, end in pairwise(sorted({0, *inner.tolist(), len(members)})):
+        first = int(members[start, 1])
+        local = members[start:end] - np.array([0, first], np.uint32)
+        numbers = slice(
+            *np.searchsorted(circuit.wide_places, np.array([32 * start, 32 * end], np.uint32)).tolist()
+        )
+        index = ranks(local, circuit.wide_places[numbers] - np.uint32(32 * start))
+        size = (int(members[end, 1]) if end < len(members) else count) - first
+        pieces.append(
+            Piece(query, first, size, slice(start, end), numbers, backend.put(local), backend.put(index))
+        )
+    return pieces
+
+
+def _pin(backend: Backend, piece: Piece, read: Reader, pins: ExitStack) -> Array:
+    points, host = (
+        backend.points(piece.group, piece.count),
+        np.empty((piece.count, piece.group.point_words), np.uint64),
+    )
+    read(piece.first, points)
+    pins.enter_context(backend.device.pinned(host))
+    backend.device.copy_out(host, points)
+    return host

@@ -1,0 +1,68 @@
+"""How much memory proving a circuit takes, and where its key goes."""
+
+from dataclasses import dataclass
+
+from engine.backends.base import Backend
+from engine.curves import SCALAR_BYTES
+from engine.groth16.keys import QUERIES, wires_of
+from engine.r1cs.circuit import A, B, Circuit
+
+_SMALLEST_PIECE = 2**14
+_ROUNDING = 2**20
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """In bytes."""
+
+    witness: int
+    tables: int
+    """Matrices, twiddles and the like, which always stay on the device."""
+    points: int
+    work: int
+    """What one batch needs while it is computed, however large it is and wherever the points are."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Bytes of a key's points on the device and in pinned host memory. The rest stream from the file."""
+
+    resident: int
+    pinned: int = 0
+
+
+def piece_bytes(circuit: Circuit, query: str) -> int:
+    """Points that are not resident pass through two buffers of this size.
+
+    Those of h fit in a vector that the NTTs have finished with. The other queries run beside the NTTs.
+    """
+    return max(_SMALLEST_PIECE, circuit.domain * SCALAR_BYTES // (2 if query == "h" else 16))
+
+
+def witness_bytes(circuit: Circuit) -> int:
+    return len(circuit.wide_places) * SCALAR_BYTES + len(circuit.wide) * 4
+
+
+def footprint(backend: Backend, circuit: Circuit) -> Footprint:
+    counts, vector, wide = circuit.counts(), circuit.domain * SCALAR_BYTES, len(circuit.wide_places)
+    matrices = [circuit.matrix(which) for which in (A, B)]
+    arrays = [
+        array
+        for m in matrices
+        for array in (m.blocks, m.ports, m.sparse.starts, m.sparse.terms, m.coefficients)
+    ]
+    # Each of the four wire queries has a set of members, and an index for the wide wires.
+    tables = sum(a.nbytes for a in arrays) + 5 * circuit.wide.nbytes + 4 * circuit.wide_places.nbytes
+    tables += backend.twiddle_count(circuit.domain) * SCALAR_BYTES
+
+    for_h = max(
+        3 * vector, vector + 2 * piece_bytes(circuit, "h") + backend.msm_bytes(QUERIES["h"], circuit.domain)
+    )
+    subset = 4 * circuit.wires + backend.msm_bytes(QUERIES["b_g2"], circuit.wires // 256)
+    for_wires = 2 * piece_bytes(circuit, "l") + max(subset, backend.msm_bytes(QUERIES["b_g2"], wide))
+    return Footprint(
+        witness=witness_bytes(circuit),
+        tables=tables,
+        points=sum(counts[wires_of(name)] * group.point_bytes for name, group in QUERIES.items()),
+        work=_ROUNDING + (for_h + for_wires if backend.overlaps else max(for_h, for_wires)),
+    )

@@ -1,0 +1,209 @@
+"""Proving a file or folder of jobs into a folder of proofs."""
+
+import asyncio
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from engine.errors import CuzkError, InputError, about
+from engine.files import read_at_most, write_atomically
+from engine.pipeline.engine import Engine, UnavailableError
+from engine.pipeline.messages import JobReport, State
+from engine.pipeline.payload import examine
+from engine.pipeline.requests import (
+    MAX_DOCUMENT_BYTES,
+    Request,
+    as_text,
+    id_of,
+    is_id,
+    read_request,
+    split_document,
+    to_request,
+)
+
+RESULTS = "results.jsonl"
+MAX_PROOF_BYTES = 2**20
+SKIPPED = "An earlier run made this proof, and it verifies."
+
+Item = tuple[str, Request | InputError]
+"""A job or why it cannot be read, under the id that it has if it gives none that can be used."""
+
+
+def read_jobs(source: Path) -> Iterator[Item]:
+    """Lazily, since inline inputs can be large."""
+    with about(source):
+        yield from _from_folder(source) if source.is_dir() else _from_lines(source)
+
+
+def _from_folder(folder: Path) -> Iterator[Item]:
+    for path in sorted(folder.iterdir()):
+        if (
+            path.suffix.lower() == ".json"
+            and not path.name.startswith(".")
+            and (path.is_file() or not path.exists())
+        ):
+            name = _id_for(path)
+            try:
+                request = read_request(path)
+                yield name, replace(request, id=request.id or name)
+            except InputError as error:
+                yield name, error
+
+
+def _id_for(path: Path) -> str:
+    if is_id(path.stem):
+        return path.stem
+    tag = hashlib.sha256(bytes(Path(path.name))).hexdigest()[:8]
+    return "-".join([*re.findall(r"[A-Za-z0-9]+", path.stem[:50]), tag])
+
+
+def _from_lines(path: Path) -> Iterator[Item]:
+    with path.open("rb") as file:
+        for number, line in enumerate(iter(partial(file.readline, MAX_DOCUMENT_BYTES + 1), b""), 1):
+            if len(line) > MAX_DOCUMENT_BYTES:
+                raise InputError(f"line {number} is longer than the limit of {MAX_DOCUMENT_BYTES:,} bytes")
+            text, name = line.removeprefix(b"\xef\xbb\xbf").strip(), f"line-{number}"
+            if number == 1 and (text == b"{" or text.startswith((b"[", b"\xff\xfe", b"\xfe\xff"))):
+                raise InputError("must be JSON Lines in UTF-8: one whole job document on each line")
+            try:
+                with about(f"{as_text(path)}, line {number}"):
+                    if not text:
+                        continue
+                    document = split_document(text)
+                    name = id_of(document) or name
+                    item: Request | InputError = to_request(document, path.parent)
+            except InputError as error:
+                item = error
+            yield name, item
+
+
+class Batch:
+    def __init__(self, engine: Engine, out: Path, on_result: Callable[[JobReport], None]) -> None:
+        self._engine, self._out, self._on_result = engine, out, on_result
+        self._digests: dict[str, str | None] = {}
+        self._unfinished: set[asyncio.Task[None]] = set()
+        self._earlier = self._read_results()
+        self.jobs = 0
+
+    async def run(self, items: Iterator[Item]) -> None:
+        """Results are appended as they come, and in the end each id keeps only its latest."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                try:
+                    while not self._engine.is_draining and (
+                        item := await asyncio.to_thread(next, items, None)
+                    ):
+                        if id := await self._take(*item):
+                            self._unfinished.add(task := group.create_task(self._collect(id), name=id))
+                            task.add_done_callback(self._unfinished.discard)
+                        while len(self._unfinished) >= self._engine.settings.jobs.max_queued:
+                            await asyncio.wait(self._unfinished, return_when=asyncio.FIRST_COMPLETED)
+                except UnavailableError:
+                    pass
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        finally:
+            if results := self._read_results():
+                with about(self._out / RESULTS), write_atomically(self._out / RESULTS) as file:
+                    file.writelines(msgspec.json.encode(report) + b"\n" for report in results.values())
+
+    async def written(self) -> None:
+        """Waits until the jobs that have ended are in the folder."""
+        while ended := [task for task in self._unfinished if not self._engine.is_unfinished(task.get_name())]:
+            await asyncio.wait(ended)
+            self._unfinished -= set(ended)
+
+    async def _take(self, name: str, request: Request | InputError) -> str | None:
+        """The id, if the job has gone to the engine."""
+        id = name if isinstance(request, InputError) else request.id or name
+        try:
+            if isinstance(request, InputError):
+                raise request
+            digest = (await asyncio.to_thread(examine, request, None)).digest()
+            id = request.id or digest[:16]
+            if id in self._digests:
+                if self._digests[id] == digest:
+                    return None
+                raise InputError(f"the id {id} belongs to an earlier job with another payload")
+            if not await self._skip(id, digest, request):
+                await self._engine.submit(request)
+                self._count(id, digest)
+                return id
+        except UnavailableError:
+            raise
+        except CuzkError as error:
+            # A repeated id must not displace the result of the job that has it.
+            id = f"{id[:100]}.repeat-{self.jobs + 1}" if id in self._digests else id
+            self._count(id, None)
+            self._record(
+                JobReport(
+                    id=id, state=State.FAILED, error=str(error), fault="input", dev=self._engine.settings.dev
+                )
+            )
+        return None
+
+    async def _skip(self, id: str, digest: str, request: Request) -> bool:
+        try:
+            proof = read_at_most(self._out / f"{id}.proof", MAX_PROOF_BYTES)
+        except (OSError, InputError):
+            return False
+        if not await self._engine.is_proved(request, proof):
+            return False
+        report = JobReport(
+            id=id,
+            state=State.DONE,
+            proof=proof,
+            kind=request.kind,
+            digest=digest,
+            dev=self._engine.settings.dev,
+        )
+        self._count(id, digest)
+        if not (earlier := self._earlier.get(id)) or earlier.proof != proof:
+            self._append(report)
+        self._on_result(msgspec.structs.replace(report, note=SKIPPED))
+        return True
+
+    async def _collect(self, id: str) -> None:
+        report = await self._engine.result(id)
+        if report.proof:
+            path = self._out / f"{id}.proof"
+            try:
+                await asyncio.to_thread(_write_proof, path, report.proof)
+            except InputError as error:
+                report = msgspec.structs.replace(report, state=State.FAILED, error=str(error))
+        self._record(report)
+
+    def _count(self, id: str, digest: str | None) -> None:
+        self._digests[id] = digest
+        self.jobs += 1
+
+    def _record(self, report: JobReport) -> None:
+        self._append(report)
+        self._on_result(report)
+
+    def _append(self, report: JobReport) -> None:
+        with about(self._out / RESULTS), (self._out / RESULTS).open("a+b") as file:
+            # A run that was killed may have left half a line.
+            is_cut = file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"
+            file.write(b"\n" * bool(is_cut) + msgspec.json.encode(report) + b"\n")
+
+    def _read_results(self) -> dict[str, JobReport]:
+        results = {}
+        with suppress(FileNotFoundError), (self._out / RESULTS).open("rb") as file:
+            for line in file:
+                with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                    report = msgspec.json.decode(line, type=JobReport)
+                    results[report.id] = report
+        return results
+
+
+def _write_proof(path: Path, proof: bytes) -> None:
+    with about(path), write_atomically(path) as file:
+        file.write(proof)

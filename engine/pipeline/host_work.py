@@ -1,0 +1,63 @@
+"""What the pools' worker processes do."""
+
+import functools
+import time
+from pathlib import Path
+
+from engine.errors import InputError, ProofError
+from engine.filecoin.circuits import load_circuit
+from engine.filecoin.parameters import Parameters
+from engine.groth16.keys import VerifyingKey
+from engine.groth16.prove import Sums, assemble
+from engine.groth16.verify import verify, verify_partitions
+from engine.pipeline.child import Note
+from engine.pipeline.job import Statement
+from engine.pipeline.payload import Payload, read_task
+from engine.pipeline.slots import Slot, witness_in
+
+
+class Synthesiser:
+    def __init__(self, note: Note) -> None:
+        pass
+
+    def prepare(self, circuit: str) -> None:
+        load_circuit(circuit)
+
+    def parse(self, payload: Payload, spool_folder: Path) -> Statement:
+        task = read_task(payload, spool_folder)
+        # Compiled here if need be, before the job's partitions would each do so.
+        load_circuit(task.circuit_name)
+        return Statement(
+            task.circuit_name, [task.public_inputs(k) for k in range(task.partitions)], task.note
+        )
+
+    def synthesise(self, payload: Payload, spool_folder: Path, partition: int, slot: Slot) -> None:
+        task = read_task(payload, spool_folder)
+        circuit = load_circuit(task.circuit_name)
+        task.witness(circuit, partition, witness_in(slot.map(), circuit))
+
+    def is_proved(self, payload: Payload, spool_folder: Path, parameters: Parameters, proof: bytes) -> bool:
+        try:
+            task = read_task(payload, spool_folder)
+            verify_partitions(parameters.verifying_key(task.circuit_name), task, proof)
+        except (InputError, ProofError):
+            return False
+        return True
+
+
+class Checker:
+    def __init__(self, note: Note) -> None:
+        self._key = functools.lru_cache(32)(VerifyingKey.from_bytes)
+
+    def prepare(self, key: bytes) -> None:
+        self._key(key)
+
+    def finish(self, key: bytes, sums: Sums, inputs: list[int]) -> tuple[bytes, float]:
+        """A proof that has passed verification, and when its assembly ended."""
+        try:
+            proof = assemble(self._key(key), sums)
+        except InputError as error:
+            raise ProofError(f"a sum is {error}") from None
+        assembled = time.time()
+        verify(self._key(key), inputs, proof)
+        return proof, assembled

@@ -1,0 +1,145 @@
+"""A job's inputs: where they are kept, and the digest that says whether two jobs are the same."""
+
+import hashlib
+import os
+import secrets
+import stat
+from collections.abc import Sequence
+from io import BufferedReader
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from engine.errors import InputError, about
+from engine.filecoin.kinds import KINDS
+from engine.pipeline.requests import MAX_INPUT_BYTES, Inline, Request, as_text
+from engine.tasks import Source, Task
+
+Folders = Sequence[Path] | None
+"""Where a job may name paths. None allows any, for jobs that the local user gives."""
+
+
+class Input(Struct):
+    name: str
+    size: int
+    sha256: str
+    path: bytes | None
+    """None for one that came inline. Those lie in the job's spool file, one after another."""
+
+
+class Payload(Struct):
+    """The job store keeps this, so its fields are part of the store's format."""
+
+    kind: str
+    fields: dict[str, Any]
+    inputs: list[Input]
+    spool: str | None = None
+
+    @property
+    def size(self) -> int:
+        return sum(item.size for item in self.inputs)
+
+    def digest(self) -> str:
+        """Of the contents alone, so an input is the same by path and inline."""
+        described = [self.kind, self.fields, [item.sha256 for item in self.inputs]]
+        return hashlib.sha256(msgspec.json.encode(described, order="sorted")).hexdigest()
+
+
+def examine(request: Request, folders: Folders) -> Payload:
+    """Hashes the inputs, and stores nothing."""
+    inputs, room = [], MAX_INPUT_BYTES
+    for number, item in enumerate(request.inputs):
+        name = (item.name or f"inputs[{number}]") if isinstance(item, Inline) else as_text(item)
+        with about(name):
+            if isinstance(item, Inline):
+                _check_room(len(item.base64), room)
+                inputs.append(Input(name, len(item.base64), hashlib.sha256(item.base64).hexdigest(), None))
+            else:
+                inputs.append(_examine_file(name, item, folders, room))
+        room -= inputs[-1].size
+    return Payload(request.kind, request.fields, inputs)
+
+
+def spool(request: Request, payload: Payload, folder: Path) -> None:
+    """Puts the inline inputs on disk, for their owner's eyes only."""
+    if not (inline := [item.base64 for item in request.inputs if isinstance(item, Inline)]):
+        return
+    payload.spool = secrets.token_hex(16)
+    with open(folder / payload.spool, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        file.writelines(inline)
+        file.flush()
+        os.fsync(file.fileno())
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def discard(payload: Payload, folder: Path) -> None:
+    if payload.spool:
+        (folder / payload.spool).unlink(missing_ok=True)
+
+
+def task_of(request: Request) -> Task:
+    """For a local request that will not be queued."""
+    payload = examine(request, None)
+    sources = [
+        Source(item.name, given.base64 if isinstance(given, Inline) else _read(item, given, 0))
+        for item, given in zip(payload.inputs, request.inputs, strict=True)
+    ]
+    return _parse(payload, sources)
+
+
+def read_task(payload: Payload, spool_folder: Path) -> Task:
+    sources, spooled = [], 0
+    for item in payload.inputs:
+        path = Path(os.fsdecode(item.path)) if item.path else spool_folder / (payload.spool or "")
+        sources.append(Source(item.name, _read(item, path, 0 if item.path else spooled)))
+        spooled += 0 if item.path else item.size
+    return _parse(payload, sources)
+
+
+def _parse(payload: Payload, sources: list[Source]) -> Task:
+    return msgspec.convert(payload.fields, KINDS[payload.kind]).task(sources)
+
+
+def _read(item: Input, path: Path, offset: int) -> bytes:
+    with about(item.name), _open_regular(path) as file:
+        file.seek(offset)
+        data = file.read(item.size)
+        if hashlib.sha256(data).hexdigest() != item.sha256:
+            raise InputError("has changed since the job was submitted")
+        return data
+
+
+def _examine_file(name: str, path: Path, folders: Folders, room: int) -> Input:
+    _check_folder(Path(os.path.realpath(path)), folders)
+    with _open_regular(path) as file:
+        # Asked again of what was opened, in case a link changed in between.
+        opened = Path(f"/proc/self/fd/{file.fileno()}").readlink()
+        _check_folder(opened, folders)
+        _check_room(os.fstat(file.fileno()).st_size, room)
+        digest = hashlib.file_digest(file, "sha256")
+        return Input(name, file.tell(), digest.hexdigest(), bytes(opened))
+
+
+def _open_regular(path: Path) -> BufferedReader:
+    # Without O_NONBLOCK, opening a pipe would wait for a writer.
+    file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # noqa: SIM115
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        file.close()
+        raise InputError("is not a regular file")
+    return file
+
+
+def _check_folder(path: Path, folders: Folders) -> None:
+    if folders is not None and not any(path.is_relative_to(os.path.realpath(folder)) for folder in folders):
+        raise InputError("is outside the folders in jobs.input_folders")
+
+
+def _check_room(size: int, room: int) -> None:
+    if size > room:
+        raise InputError(f"makes the job's inputs larger than the limit of {MAX_INPUT_BYTES:,} bytes")

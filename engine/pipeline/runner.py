@@ -1,0 +1,210 @@
+"""The way of one job, from its inputs to a verified proof."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from engine.errors import CuzkError, DeviceError, DeviceMemoryError, ProofError
+from engine.groth16.plan import Footprint
+from engine.groth16.prove import Sums
+from engine.pipeline.job import Job, Part, Statement
+from engine.pipeline.journal import Journal
+from engine.pipeline.line import Line, Ticket
+from engine.pipeline.messages import Span
+from engine.pipeline.payload import Payload
+from engine.pipeline.placement import Claim, Grant, Placement
+from engine.pipeline.pool import Pool, call_alone
+from engine.pipeline.worker import WorkerLostError
+
+
+class _RetryError(Exception):
+    """This attempt failed, and another may not."""
+
+    def __init__(self, cause: CuzkError, is_blamed: bool = True) -> None:
+        self.cause, self.is_blamed = cause, is_blamed
+
+
+@dataclass
+class Runner:
+    synthesis: Pool
+    verification: Pool
+    placement: Placement
+    journal: Journal
+    spool_folder: Path
+    attempts: int
+    on_admitted: Callable[[Job], None]
+    devices_up: Line = field(default_factory=Line)
+    _footprints: dict[str, Footprint] = field(default_factory=dict)
+
+    async def run(self, job: Job, payload: Payload) -> bytes:
+        statement: Statement = await self.on_host(
+            self.synthesis, job, None, "parse", payload, self.spool_folder
+        )
+        job.statement, start = statement, time.time()
+        footprint = await self.footprint(job, statement.circuit)
+        self._record(job, None, "queue", "", start)
+        job.parts = [Part(job, index) for index in range(len(statement.public_inputs))]
+        try:
+            async with asyncio.TaskGroup() as group:
+                proofs = [
+                    group.create_task(self._prove(part, statement, payload, footprint)) for part in job.parts
+                ]
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        return b"".join(proof.result() for proof in proofs)
+
+    async def footprint(self, ticket: Ticket, circuit: str) -> Footprint:
+        def a_device() -> Any:
+            ticket.waiting = self.placement.why_no_device()
+            return next((device for device in self.placement.devices if device.worker.is_up), None)
+
+        failures = 0
+        while circuit not in self._footprints:
+            device = await self.devices_up.wait(ticket, a_device)
+            try:
+                self._footprints[circuit] = await device.worker.call("footprint", circuit)
+            except WorkerLostError:
+                if (failures := failures + 1) >= self.attempts:
+                    raise
+        return self._footprints[circuit]
+
+    async def on_host(self, pool: Pool, job: Job, part: Part | None, method: str, *arguments: Any) -> Any:
+        """A call in a pool, made again if its worker is lost."""
+        index, failures = part.index if part else None, 0
+        while True:
+            start = time.time()
+            async with pool.worker(part or job) as worker:
+                start = self._record(job, index, "queue", "", start)
+                try:
+                    result = await call_alone(worker, method, *arguments)
+                except WorkerLostError as error:
+                    failures = self._count_failure(job, index, failures, error)
+                    continue
+                if method != "finish":
+                    self._record(
+                        job, index, "parse" if method == "parse" else "synthesis", worker.name, start
+                    )
+                    return result
+                proof, assembled = result
+                self._record(job, index, "assembly", worker.name, start, assembled)
+                self._record(job, index, "verification", worker.name, assembled)
+                return proof
+
+    async def _prove(self, part: Part, statement: Statement, payload: Payload, footprint: Footprint) -> bytes:
+        while True:
+            try:
+                async with self._admitted(part, statement.circuit, footprint) as grant:
+                    proof = await self._attempt(part, statement, payload, grant)
+                part.step = "done"
+                return proof
+            except TimeoutError:
+                self.journal.notice(
+                    "info", f"{part.job.id}, partition {part.index}, made way for a critical job"
+                )
+            except _RetryError as retry:
+                if retry.is_blamed:
+                    part.failures = self._count_failure(part.job, part.index, part.failures, retry.cause)
+            part.step = "queue"
+
+    @asynccontextmanager
+    async def _admitted(self, part: Part, circuit: str, footprint: Footprint) -> AsyncIterator[Grant]:
+        """Raises TimeoutError if a critical job takes the grant away."""
+        start = time.time()
+        async with asyncio.timeout(None) as tenure:
+            claim = Claim(
+                part, circuit, footprint, part.job.entry.size, None, part.runs_alone, part.shortages
+            )
+            claim.preempt = lambda: tenure.reschedule(0)
+            grant = await self.placement.admit(claim)
+            try:
+                self._record(part.job, part.index, "queue", "", start)
+                part.step = "synthesis"
+                self.on_admitted(part.job)
+                yield grant
+            finally:
+                self.placement.release(grant)
+
+    async def _attempt(self, part: Part, statement: Statement, payload: Payload, grant: Grant) -> bytes:
+        job, device = part.job, grant.device
+        await self.on_host(
+            self.synthesis, job, part, "synthesise", payload, self.spool_folder, part.index, grant.slot
+        )
+        async with self._on_device(part, grant) as key:
+            part.step, part.waiting = "ready", f"waiting for {device.lane}"
+            sums = await self._compute(part, grant)
+        part.step = "verification"
+        try:
+            inputs = statement.public_inputs[part.index]
+            proof: bytes = await self.on_host(self.verification, job, part, "finish", key, sums, inputs)
+            return proof
+        except ProofError:
+            async with self._on_device(part, grant):
+                row = await device.first_unsatisfied_row(part, grant.key, grant.slot)
+        if row is not None:
+            raise _RetryError(
+                ProofError(f"the proof failed its check: the witness does not satisfy row {row}")
+            )
+        # A new worker loads the key afresh, in case it was spoiled in memory.
+        device.worker.kill()
+        suspects = f"the key of {statement.circuit} is damaged or {device.lane} miscalculated"
+        raise _RetryError(ProofError(f"the proof failed its check: the witness is good, so {suspects}"))
+
+    async def _compute(self, part: Part, grant: Grant) -> Sums:
+        job, lane = part.job, grant.device.lane
+        sums, timed = await grant.device.prove(part, grant.key, grant.slot)
+        spans = [
+            Span(job.id, part.index, stage, stream and f"{lane} {stream}", *times)
+            for stage, stream, *times in timed
+        ]
+        job.spans += spans
+        self.journal.computed(grant.key.circuit, spans)
+        return sums
+
+    @asynccontextmanager
+    async def _on_device(self, part: Part, grant: Grant) -> AsyncIterator[bytes]:
+        """Gives the verifying key once the key is loaded, and turns the device's faults into retries."""
+        device, start = grant.device, time.time()
+        if not device.worker.is_up:
+            raise _RetryError(WorkerLostError(), is_blamed=False)
+        device.callers.add(part)
+        try:
+            was_loaded = grant.key.is_loaded
+            part.step, part.waiting = "key_load", f"waiting for the key of {grant.key.circuit}"
+            key = await device.load(grant.key)
+            if not was_loaded:
+                self._record(part.job, part.index, "key_load", f"{device.lane} load", start)
+            if not grant.key.is_loaded:
+                raise _RetryError(WorkerLostError(), is_blamed=False)
+            yield key
+        except DeviceMemoryError as error:
+            part.runs_alone, part.shortages = True, part.shortages + 1
+            raise _RetryError(error) from None
+        except (DeviceError, WorkerLostError) as error:
+            if isinstance(error, DeviceError):
+                device.worker.kill()
+            part.runs_alone = True
+            raise _RetryError(error, is_blamed=device.callers_at_crash <= 1) from None
+        finally:
+            part.waiting = None
+            device.callers.discard(part)
+
+    def _count_failure(self, job: Job, index: int | None, failures: int, error: CuzkError) -> int:
+        where = "" if index is None else f"partition {index}: "
+        if failures + 1 >= self.attempts:
+            raise type(error)(
+                f"{where}{error}" + (f" ({self.attempts} attempts)" if self.attempts > 1 else "")
+            ) from None
+        self.journal.notice("warning", f"{job.id}: {where}{error}. Trying again")
+        return failures + 1
+
+    def _record(
+        self, job: Job, index: int | None, stage: str, lane: str, start: float, end: float | None = None
+    ) -> float:
+        span = Span(job.id, index, stage, lane, start, end or time.time())
+        job.spans.append(span)
+        self.journal.spans([span])
+        return span.end
