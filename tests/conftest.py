@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support.command import cuzk
 from support.cuda_on_host import HostDevice
+from support.fakes import Stage
 from support.paths import SECTOR_2K
 
 from engine.backends.choice import has_nvidia_gpu, open_backend
@@ -31,6 +32,8 @@ def own_cache(tmp_path_factory):
             "XDG_CACHE_HOME", os.environ.get("CUZK_TEST_CACHE") or str(tmp_path_factory.mktemp("cache"))
         )
         patch.setenv("FIL_PROOFS_PARAMETER_CACHE", str(tmp_path_factory.mktemp("production")))
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        patch.setenv("CUZK_CONFIG", os.devnull)
         yield
 
 
@@ -71,3 +74,17 @@ def sector_proof(tmp_path_factory):
     assert result.stderr.startswith("Back end: ")
     assert "development keys" in result.stdout
     return proof
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("slow"):
+            item.add_marker(pytest.mark.timeout(0))
+
+
+@pytest.fixture
+def stage(tmp_path, monkeypatch):
+    """Steers the fake and faulty workers of support.fakes."""
+    monkeypatch.setenv(Stage.VARIABLE, str(tmp_path / "stage"))
+    (tmp_path / "stage").mkdir()
+    return Stage()

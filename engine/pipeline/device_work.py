@@ -44,7 +44,7 @@ class Description:
 
 class DeviceWorker:
     def __init__(self, note: Note, settings: Settings, backend: BackendName, ordinal: int) -> None:
-        self._note, self._gpus = note, count_gpus() if backend == BackendName.CUDA else 0
+        self._note, self._gpus = note, self.count_gpus() if backend == BackendName.CUDA else 0
         self.parameters = Parameters.at(settings.params, settings.dev)
         self.backend = self.open(backend, ordinal)
         self._provers: dict[str, Prover] = {}
@@ -57,12 +57,18 @@ class DeviceWorker:
             self.backend.warm_up()
         note("up", self.describe())
 
+    def count_gpus(self) -> int:
+        return count_gpus()
+
     def open(self, backend: BackendName, ordinal: int) -> Backend:
         return open_backend(backend, BLS12_381, ordinal, self._progress(None))
 
     def key(self, circuit: str, progress: Progress) -> KeySource:
         self.parameters.make_missing(circuit, self.backend, progress)
         return self.parameters.proving_key(circuit, progress)
+
+    def prover(self, circuit: str, key: KeySource, plan: Plan, progress: Progress) -> Prover:
+        return Prover(self.backend, load_circuit(circuit), key, plan, progress)
 
     def describe(self) -> Description:
         device = self.backend.device
@@ -83,7 +89,7 @@ class DeviceWorker:
             device.release_memory()
             try:
                 key = self.key(circuit, progress)
-                self._provers[circuit] = Prover(self.backend, load_circuit(circuit), key, plan, progress)
+                self._provers[circuit] = self.prover(circuit, key, plan, progress)
                 return key.verifying_key.encoded
             finally:
                 device.release_memory()

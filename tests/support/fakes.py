@@ -1,0 +1,202 @@
+"""Workers for tests of scheduling and faults. They run in real worker processes, on the real lanes.
+
+`FAKE` computes nothing: its jobs come from `scripted`. `FAKE_DEVICE` parses and synthesises real jobs, and
+only pretends to prove them. `FAULTY` proves for real, and spoils what the `Stage` tells it to.
+"""
+
+import dataclasses
+import hashlib
+import json
+import os
+import signal
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+from engine.backends.cpu import CpuBackend
+from engine.backends.device import CardMemory, Host
+from engine.curves import BLS12_381
+from engine.errors import DeviceError, DeviceMemoryError, InputError
+from engine.filecoin.circuits import load_circuit
+from engine.pipeline.device_work import DeviceWorker
+from engine.pipeline.job import Statement
+from engine.pipeline.plant import Targets
+from engine.pipeline.requests import Inline, Request
+
+GIB = 2**30
+SCRIPT_BYTES = 512
+
+
+class Stage:
+    """Flags and a log in a folder, which a test and its workers share."""
+
+    VARIABLE = "TEST_STAGE"
+
+    def __init__(self):
+        self._folder = Path(os.environ[self.VARIABLE])
+
+    def set(self, flag, value=True):
+        (self._folder / "new").write_text(json.dumps(value))
+        (self._folder / "new").replace(self._folder / flag)
+
+    def clear(self, flag):
+        (self._folder / flag).unlink(missing_ok=True)
+
+    def get(self, flag, default=None):
+        try:
+            return json.loads((self._folder / flag).read_text())
+        except FileNotFoundError:
+            return default
+
+    def hold_while(self, flag, is_wanted=lambda: True):
+        while self.get(flag) and is_wanted():
+            time.sleep(0.005)
+
+    def write(self, **entry):
+        with (self._folder / "log").open("a") as log:
+            log.write(json.dumps(entry) + "\n")
+
+    def read(self, event):
+        lines = (self._folder / "log").read_text().splitlines() if (self._folder / "log").exists() else []
+        return [entry for entry in map(json.loads, lines) if entry["event"] == event]
+
+
+def scripted(id, circuit="wpost-2k", partitions=1, crash=None, **request):
+    """A job for `FAKE`. `crash` names the worker that it kills: "synthesis" or "device"."""
+    script = {"tag": id, "circuit": circuit, "partitions": partitions, "crash": crash}
+    return Request("porep", [Inline(json.dumps(script).encode())], id=id, **request)
+
+
+def fake_proof(id, partitions=1):
+    return b"".join(f"{id}/{partition}".encode().ljust(192) for partition in range(partitions))
+
+
+def _crash():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+class FakeSynthesiser:
+    def __init__(self, note):
+        pass
+
+    def prepare(self, circuit):
+        pass
+
+    def parse(self, payload, folder):
+        script = json.loads((folder / payload.spool).read_bytes())
+        return Statement(script["circuit"], [[]] * script["partitions"], None)
+
+    def synthesise(self, payload, folder, partition, slot):
+        script, stage = json.loads((folder / payload.spool).read_bytes()), Stage()
+        stage.write(event="synthesis", tag=script["tag"])
+        stage.hold_while(f"hold synthesis of {script['tag']}")
+        if script["crash"] == "synthesis":
+            _crash()
+        if script["crash"] == f"partition {partition}":
+            raise InputError(f"partition {partition} is bad")
+        text = json.dumps(script | {"partition": partition}).ljust(SCRIPT_BYTES)
+        slot.map()[:SCRIPT_BYTES] = np.frombuffer(text.encode(), np.uint8)
+
+
+class _FakeProver:
+    def __init__(self, circuit, ordinal):
+        self.circuit, self._name, self._ordinal = load_circuit(circuit), circuit, ordinal
+
+    def close(self):
+        Stage().write(event="unload", circuit=self._name)
+
+    def upload(self, witness):
+        try:
+            return json.loads(witness.numbers.reshape(-1)[: SCRIPT_BYTES // 8].tobytes())
+        except ValueError:
+            return {"tag": hashlib.sha256(witness.numbers).hexdigest(), "partition": 0, "crash": None}
+
+    def compute(self, batch, lane, urgency):
+        stage = Stage()
+        stage.write(
+            event="batch", lane=lane, gpu=self._ordinal, tags=[member.wires["tag"] for member in batch]
+        )
+        for member in batch:
+            with member.span("evaluation"):
+                stage.hold_while(f"hold {lane}", member.is_wanted)
+            if member.wires["crash"] == "device":
+                _crash()
+            with member.span("msm_h"):
+                member.sums["h"] = ["{tag}/{partition}".format(**member.wires).encode()]
+            member.finished()
+
+
+class _FakeCard(Host):
+    def memory(self):
+        stage = Stage()
+        return CardMemory(
+            stage.get("card", 80 * GIB), stage.get("card", 80 * GIB) - stage.get("others", 0), 0
+        )
+
+
+class FakeDeviceWorker(DeviceWorker):
+    """With the cuda back end it is one of the Stage's "gpus", of "card" bytes. "sizes" overrides footprints."""
+
+    def count_gpus(self):
+        return Stage().get("gpus", 1)
+
+    def open(self, backend, ordinal):
+        Stage().hold_while("hold start")
+        if Stage().get(f"broken {ordinal}"):
+            raise DeviceError("cannot use the GPU (it fell off the bus)")
+        self._ordinal, opened = ordinal, CpuBackend(BLS12_381)
+        opened.device = _FakeCard("cuda (fake)") if backend == "cuda" else opened.device
+        return opened
+
+    def footprint(self, circuit):
+        return dataclasses.replace(super().footprint(circuit), **Stage().get("sizes", {}).get(circuit, {}))
+
+    def key(self, circuit, progress):
+        return SimpleNamespace(verifying_key=SimpleNamespace(encoded=b""))
+
+    def prover(self, circuit, key, plan, progress):
+        Stage().write(event="load", circuit=circuit, resident=plan.resident, pinned=plan.pinned)
+        Stage().hold_while("hold load")
+        return _FakeProver(circuit, self._ordinal)
+
+
+class FakeChecker:
+    def __init__(self, note):
+        pass
+
+    def prepare(self, key):
+        pass
+
+    def finish(self, key, sums, inputs):
+        return sums["h"][0].ljust(192), time.time()
+
+
+class FaultyDeviceWorker(DeviceWorker):
+    """ "spoil" is how many MSMs over h are to come out wrong; "fail allocation" is which one is to fail."""
+
+    def open(self, backend, ordinal):
+        opened, stage = super().open(backend, ordinal), Stage()
+        msm, empty = opened.msm, opened.empty
+
+        def spoiled(group, points, scalars, index=None):
+            if index is None and len(points) > 1000 and (left := stage.get("spoil")):
+                stage.set("spoil", left - 1)
+                return group.generator
+            return msm(group, points, scalars, index)
+
+        def failing(*arguments):
+            if (left := stage.get("fail allocation")) is not None:
+                stage.set("fail allocation", left - 1 if left else None)
+                if not left:
+                    raise DeviceMemoryError("the GPU has too little free memory")
+            return empty(*arguments)
+
+        opened.msm, opened.empty = spoiled, failing
+        return opened
+
+
+FAKE_DEVICE = Targets(device=f"{__name__}:FakeDeviceWorker", verification=f"{__name__}:FakeChecker")
+FAKE = dataclasses.replace(FAKE_DEVICE, synthesis=f"{__name__}:FakeSynthesiser")
+FAULTY = Targets(device=f"{__name__}:FaultyDeviceWorker")
