@@ -126,7 +126,7 @@ class Post:
         for name in ("comm_r", "comm_c", "comm_r_last"):
             numbers[name] = records.elements[name].repeat(shape.blocks, axis=1)
         bits = {"positions": nodes[..., None] >> np.arange(shape.size.depth, dtype=np.uint64) & 1}
-        witness = solve(circuit, bits, numbers, out)
+        witness = solve(circuit, bits, numbers, out, all_cores=True)
 
         indices = path_indices(nodes, shape.size.arities)
         checks = [

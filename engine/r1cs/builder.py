@@ -232,4 +232,4 @@ def _columns_used(template: Template, which: int) -> NDArray[np.bool_]:
 
 
 def _arrays(lists: dict[str, list[int]]) -> dict[str, Indices]:
-    return {name: np.array(places, np.uint32) for name, places in lists.items()}
+    return {name: np.array(places, np.uint32) for name, places in lists.items() if places}

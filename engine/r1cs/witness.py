@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import joblib
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -10,6 +11,9 @@ from engine import _native
 from engine.curves import SCALAR_WORDS, Scalars
 from engine.r1cs.circuit import Circuit
 from engine.r1cs.wires import Indices
+
+# About half a millisecond of work. Less does not pay for starting a thread.
+_STEP_WORDS_IN_A_PIECE = 2**16
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,10 +29,13 @@ def solve(
     bits: Mapping[str, ArrayLike],
     numbers: Mapping[str, Scalars],
     out: Witness | None = None,
+    *,
+    all_cores: bool = False,
 ) -> Witness:
-    """Runs on one core. Rows that define no wire are not checked: see `Circuit.watched`.
+    """Rows that define no wire are not checked: see `Circuit.watched`.
 
-    The witness is written over `out`, whatever that holds.
+    The witness is written over `out`, whatever that holds. `all_cores` suits a circuit of numbers: bits are
+    computed for 64 instances at the price of one, which sharing the instances out would waste.
     """
     shapes = (len(circuit.wide),), (len(circuit.wide_places), SCALAR_WORDS)
     witness = out or Witness(np.empty(shapes[0], np.uint32), np.empty(shapes[1], np.uint64))
@@ -42,9 +49,21 @@ def solve(
         np.bitwise_or.at(witness.bits, places >> 5, given << (places & 31))
     for name, positions in circuit.given_numbers.items():
         witness.numbers[positions] = numbers[name].reshape(len(positions), SCALAR_WORDS)
+    _run_batches(circuit, witness, _use_all_cores() if all_cores else 1)
+    return witness
+
+
+def _run_batches(circuit: Circuit, witness: Witness, most_pieces: int) -> None:
     run_steps = getattr(_native, f"solve<{circuit.field.type}>")
     shared = (circuit.instances.ports, circuit.coefficients, witness.bits, circuit.wide, witness.numbers)
     for batch in circuit.batches:
-        template = circuit.templates[batch.template]
-        run_steps(len(batch.blocks), batch.blocks, template.own, template.steps, len(template.steps), *shared)
-    return witness
+        template, count = circuit.templates[batch.template], len(batch.blocks)
+        pieces = min(most_pieces, count * len(template.steps) // _STEP_WORDS_IN_A_PIECE + 1)
+        run_steps(count, pieces, batch.blocks, template.own, template.steps, len(template.steps), *shared)
+
+
+def _use_all_cores() -> int:
+    """Gives a number of pieces at which a core that is slow or busy holds up little."""
+    cores: int = joblib.cpu_count()
+    _native.set_threads(cores)
+    return 8 * cores

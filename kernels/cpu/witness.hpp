@@ -5,6 +5,7 @@
 #pragma once
 
 #include "../matrix.hpp"
+#include "threads.hpp"
 
 namespace cpu {
 
@@ -21,6 +22,32 @@ inline void transpose(u64* rows) {
       }
 }
 
+// Most of Poseidon's work. The products are summed at double width, so that only the sum is reduced.
+template <class F, bool Adx>
+void add_wide_terms(F& sum, const Term* terms, u32 count, F* const* numbers, const Coefficient<F>* table) {
+  constexpr int N = F::LIMBS;
+  // The total is (low + high · R) / R, with `high` kept below the modulus.
+  F low{}, high = sum;
+  for (const Term* term = terms; term < terms + count; term++) {
+    const F& value = *numbers[term->column];
+    if (term->coefficient == UNIT) {
+      high = high + value;
+      continue;
+    }
+    Limb product[2 * N] = {};
+    UNROLL for (int i = 0; i < N; i++)
+      product[i] = low.limb[i];
+    UNROLL for (int i = 0; i < N; i++)
+      add_row<N, Adx>(product + i, value.limb, table[term->coefficient].montgomery.limb[i]);
+    F carried;
+    UNROLL for (int i = 0; i < N; i++)
+      low.limb[i] = product[i], carried.limb[i] = product[N + i];
+    high = high + carried;
+  }
+  // `low` may exceed the modulus, which a product allows of its second operand.
+  sum = low.is_zero() ? high : high + F{{1}} * low;
+}
+
 template <class F>
 struct Solver {
   const Block* blocks;
@@ -32,6 +59,7 @@ struct Solver {
   F* values;
   const u32* at;
   std::vector<u64> sliced = std::vector<u64>(blocks->ports + own + 64);
+  std::vector<F*> addresses = {};
 
   void run(const u32* end) {
     gather();
@@ -49,11 +77,12 @@ struct Solver {
     scatter();
   }
 
+  // Instances on other threads may share a word of `bits` with these, hence the atomic loads and merges.
   void gather() {
     for (u32 lane = 0; lane < lanes; lane++)
       for (u32 column = 0; column < blocks->ports; column++) {
         const u32 wire = blocks[lane].place(column, ports);
-        sliced[column] |= u64(bits[wire / 32] >> wire % 32 & 1) << lane;
+        sliced[column] |= u64(__atomic_load_n(bits + wire / 32, __ATOMIC_RELAXED) >> wire % 32 & 1) << lane;
       }
   }
 
@@ -64,15 +93,28 @@ struct Solver {
       for (u32 lane = 0; lane < lanes; lane++) {
         const u64 wire = u64(blocks[lane].first_own) + first;
         u32* word = bits + wire / 32;
-        for (auto rest = (unsigned __int128)rows[lane] << wire % 32; rest; rest >>= 32) *word++ |= u32(rest);
+        for (auto rest = (unsigned __int128)rows[lane] << wire % 32; rest; rest >>= 32)
+          __atomic_fetch_or(word++, u32(rest), __ATOMIC_RELAXED);
       }
     }
   }
 
-  F& number(u32 lane, u32 column) {
-    const u32 wire = blocks[lane].place(column, ports);
-    return values[wide[wire / 32].rank(wire % 32)];
+  // Where each wide column's value is. Found on first use, since a template of bits has none.
+  F* const* numbers_of(u32 lane) {
+    if (addresses.empty()) find_addresses();
+    return &addresses[u64(lane) * (blocks->ports + own)];
   }
+
+  void find_addresses() {
+    addresses.reserve(u64(lanes) * (blocks->ports + own));
+    for (u32 lane = 0; lane < lanes; lane++)
+      for (u32 column = 0; column < blocks->ports + own; column++) {
+        const u32 wire = blocks[lane].place(column, ports);
+        addresses.push_back(values + wide[wire / 32].rank(wire % 32));
+      }
+  }
+
+  F& number(u32 lane, u32 column) { return *numbers_of(lane)[column]; }
 
   u64 parity() {
     u64 sum = 0;
@@ -92,11 +134,11 @@ struct Solver {
         F& sum = sums[__builtin_ctzll(set)];
         sum = sum + table[at[1]].plain;
       }
-    for (u32 count = *at++; count--; at += 2)
-      for (u32 lane = 0; lane < lanes; lane++) {
-        const F& value = number(lane, at[0]);
-        sums[lane] = sums[lane] + (at[1] == UNIT ? value : value * table[at[1]].montgomery);
-      }
+    const u32 count = *at++;
+    const auto add_terms = has_adx ? add_wide_terms<F, true> : add_wide_terms<F, false>;
+    for (u32 lane = 0; count && lane < lanes; lane++)
+      add_terms(sums[lane], reinterpret_cast<const Term*>(at), count, numbers_of(lane), table);
+    at += 2 * count;
   }
 
   void solve_number(u32 target, bool negate) {
@@ -135,13 +177,16 @@ struct Solver {
 };
 
 // Fills in the own wires of `count` instances of one template, whose bits must still be zero.
+// The instances are shared out in `pieces`, which threads may take at the same time.
 template <class F>
-void solve(u64 count, const Block* blocks, u32 own, const u32* steps, u64 length, const u32* ports,
-           const Coefficient<F>* table, u32* bits, const Members* wide, F* values) {
-  for (u64 first = 0; first < count; first += 64)
-    Solver<F>{blocks + first, u32(least<u64>(64, count - first)), own, ports, table, bits, wide, values,
-              steps}
-        .run(steps + length);
+void solve(u64 count, u64 pieces, const Block* blocks, u32 own, const u32* steps, u64 length,
+           const u32* ports, const Coefficient<F>* table, u32* bits, const Members* wide, F* values) {
+  run_tasks(pieces, [=](u64 piece) {
+    for (u64 first = count * piece / pieces, end = count * (piece + 1) / pieces; first < end; first += 64)
+      Solver<F>{blocks + first, u32(least<u64>(64, end - first)), own, ports, table, bits, wide, values,
+                steps}
+          .run(steps + length);
+  });
 }
 
 }  // namespace cpu
