@@ -137,7 +137,7 @@ class _FakeCard(Host):
 
 
 class FakeDeviceWorker(DeviceWorker):
-    """With the cuda back end it is one of the Stage's "gpus", of "card" bytes. "sizes" overrides footprints."""
+    """As cuda, it is one of the Stage's "gpus", of "card" bytes. "sizes" overrides footprints."""
 
     def count_gpus(self):
         return Stage().get("gpus", 1)

@@ -1,0 +1,93 @@
+"""Crashes, on fake workers, and miscalculations, on real ones."""
+
+import os
+import signal
+
+import pytest
+from support.engines import assert_valid, running, sample_request, settings_for, until
+from support.fakes import FAKE, FAULTY, fake_proof, scripted
+
+from engine.errors import DeviceError
+from engine.pipeline.engine import Engine
+from engine.pipeline.messages import STAGES, Priority, Spans, State
+
+
+@pytest.mark.parametrize("worker", ["synthesis", "device"])
+async def test_a_job_that_crashes_its_worker_fails_alone(tmp_path, stage, worker):
+    async with running(tmp_path, FAKE, backend="cuda", pipeline__attempts=2) as engine:
+        stage.set("hold compute")
+        for id in ("before", "poison", "after"):
+            await engine.submit(scripted(id, partitions=2, crash=worker if id == "poison" else None))
+        await until(lambda: any(entry["tag"] == "after" for entry in stage.read("synthesis")))
+        stage.clear("hold compute")
+        poison = await engine.result("poison")
+        assert poison.state == State.FAILED
+        assert "worker ended with signal 9 (2 attempts)" in poison.error
+        for id in ("before", "after"):
+            assert (await engine.result(id)).proof == fake_proof(id, 2)
+
+
+async def test_urgent_jobs_survive_the_death_of_the_worker_that_holds_the_device(tmp_path, stage):
+    async with running(tmp_path, FAKE, backend="cuda", preload="wpost-8m") as engine:
+        stage.set("hold critical")
+        for id in "ab":
+            await engine.submit(scripted(id, priority=Priority.CRITICAL))
+        await until(lambda: stage.read("batch"))
+        os.kill(engine.status().devices[0].pid, signal.SIGKILL)
+        stage.clear("hold critical")
+        assert [(await engine.result(id)).proof for id in "ab"] == [fake_proof(id) for id in "ab"]
+        await until(lambda: [load["circuit"] for load in stage.read("load")].count("wpost-8m") == 2)
+
+
+async def test_a_broken_gpu_is_never_ready(tmp_path, stage):
+    stage.set("broken 0")
+    async with Engine(settings_for(tmp_path, backend="cuda"), FAKE) as engine:
+        with pytest.raises(DeviceError, match="fell off the bus"):
+            await engine.ready()
+        assert engine.status().state == "starting"
+
+
+async def test_a_wrong_sum_is_retried_or_fails_and_is_never_published(tmp_path, stage):
+    async with running(tmp_path, FAULTY, pipeline__attempts=2) as engine:
+        published = []
+        engine.listen(published.append)
+        for spoiled, state in ((1, State.DONE), (2, State.FAILED), (0, State.DONE)):
+            stage.set("spoil", spoiled)
+            request = sample_request(id=f"spoiled-{spoiled}")
+            await engine.submit(request)
+            report = await engine.result(request.id)
+            assert (report.state, stage.get("spoil")) == (state, 0)
+        assert (
+            "the witness is good, so the key of wpost-2k is damaged or"
+            in (await engine.find("spoiled-2")).error
+        )
+        proofs = [news.proof for news in published if getattr(news, "proof", None)]
+        assert len(proofs) == 2
+        for proof in proofs:
+            assert_valid(sample_request(), proof)
+
+
+async def test_running_out_of_memory_anywhere_costs_no_job(tmp_path, stage):
+    async with running(tmp_path, FAULTY) as engine:
+        await engine.keys.preload("wpost-2k")
+        for allocation in (0, 3, 7):
+            engine.keys.evict("wpost-2k")
+            stage.set("fail allocation", allocation)
+            await engine.submit(request := sample_request(id=f"job-{allocation}"))
+            assert_valid(request, (await engine.result(request.id)).proof)
+            assert stage.get("fail allocation") is None
+        assert sum("too little free memory" in notice.text for notice in engine.journal.notices) == 3
+
+
+async def test_a_bad_sector_is_named_before_the_device_works(tmp_path):
+    request = sample_request(id="bad")
+    request.inputs[1].base64 = request.inputs[1].base64[:8] + bytes(32) + request.inputs[1].base64[40:]
+    async with running(tmp_path) as engine:
+        spans = []
+        engine.listen(lambda news: spans.extend(news.spans if isinstance(news, Spans) else []))
+        await engine.submit(request)
+        report = await engine.result("bad")
+    assert (report.state, report.fault) == (State.FAILED, "input")
+    assert f"sector {int.from_bytes(request.inputs[1].base64[:8], 'little')}" in report.error
+    assert "partition 0" in report.error
+    assert all(STAGES.index(span.stage) <= STAGES.index("synthesis") for span in spans)
