@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from cuzk_tui import batches, circuits, clients, proofs, samples, serving
+from cuzk_tui import batches, circuits, clients, parameters, proofs, samples, serving
 from cuzk_tui.terminal import tell
 from engine.errors import CuzkError, InputError
 
@@ -31,6 +31,7 @@ for command in (
     samples.sample,
 ):
     app.command()(command)
+app.add_typer(parameters.app, name="params")
 
 
 def main() -> None:

@@ -73,6 +73,7 @@ class Settings(Struct, frozen=True):
     backend: BackendName = BackendName.AUTO
     dev: bool = False
     params: Path | None = None
+    gateway: str | None = None
     preload: list[str] = []
     node: NodeName | None = None
     state: Path | None = None

@@ -7,7 +7,7 @@ import fcntl
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.resources import files
@@ -89,7 +89,7 @@ class Parameters:
             return False
         if self.folder.resolve() in (USUAL_FOLDER.resolve(), production_folder().resolve()):
             raise InputError(f"{self.folder}: development keys never go into Filecoin's own parameter folder")
-        with self._locked():
+        with locked(self.folder):
             if not os.path.lexists(params):
                 if os.path.lexists(vk):
                     raise InputError(
@@ -117,19 +117,6 @@ class Parameters:
             with write_atomically(path, partial) as file:
                 write_parameters(backend, compiled, file, progress)
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        """Locks the folder itself, so no lock file can be left behind."""
-        with about(self.folder):
-            self.folder.mkdir(parents=True, exist_ok=True)
-            descriptor = os.open(self.folder, os.O_RDONLY)
-        try:
-            with about(self.folder):
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(descriptor)
-
     def _existing(self, circuit: str, suffix: str) -> Path:
         path = self.path(circuit, suffix)
         if os.path.lexists(path):
@@ -138,9 +125,8 @@ class Parameters:
             raise InputError(
                 f"{path}: missing. Name the folder of the keys that made the proof with --params"
             )
-        cid, size = getattr(PUBLISHED[circuit], suffix).cid, find_circuit(circuit).size.label
         raise InputError(
-            f"{path}: missing. Fetch it with `lotus fetch-params {size}` or from IPFS as {cid}, "
+            f"{path}: missing. Fetch it with `cuzk params fetch {circuit}{' --vk-only' * (suffix == 'vk')}`, "
             "or try cuzk out with --dev"
         )
 
@@ -150,6 +136,20 @@ class Parameters:
             raise InputError(
                 f"{path}: not Filecoin's published key, so the chain would reject its proofs (see --dev)"
             )
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Locks the folder itself, so no lock file can be left behind."""
+    with about(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with about(folder):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def file_digest(path: Path, progress: Progress = silent) -> str:
@@ -164,5 +164,16 @@ def file_digest(path: Path, progress: Progress = silent) -> str:
 
     with about(path), path.open("rb") as file:
         status = os.fstat(file.fileno())
-        identity = (path.resolve(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        return cached("digests", [repr(identity).encode()], compute)
+        return _remembered(path, status, compute)
+
+
+def move_with_digest(source: Path, path: Path, digest: str) -> None:
+    """Renames a file whose digest is known, so that it is not hashed again under its new name."""
+    with about(path), source.open("rb") as file:
+        source.replace(path)
+        _remembered(path, os.fstat(file.fileno()), lambda: digest)
+
+
+def _remembered(path: Path, status: os.stat_result, compute: Callable[[], str]) -> str:
+    identity = (path.resolve(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return cached("digests", [repr(identity).encode()], compute)

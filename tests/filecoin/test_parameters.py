@@ -20,7 +20,7 @@ NAME = "porep-2k"
 @pytest.fixture(autouse=True)
 def small(monkeypatch):
     circuit = small_circuit()
-    named = SimpleNamespace(inputs=circuit.inputs, size=SimpleNamespace(label="2KiB"))
+    named = SimpleNamespace(inputs=circuit.inputs)
     monkeypatch.setattr(parameters, "load_circuit", lambda _: circuit)
     monkeypatch.setattr(parameters, "find_circuit", lambda _: named)
 
@@ -67,8 +67,10 @@ def test_a_missing_key_says_how_to_fetch_it_and_is_not_made(cpu):
     production = Parameters.at(None, dev=False)
     assert str(production.folder) == os.environ["FIL_PROOFS_PARAMETER_CACHE"]
     assert not production.make_missing(NAME, cpu)
-    with pytest.raises(InputError, match=r"\.params: missing\. Fetch it with"):
+    with pytest.raises(InputError, match=r"\.params: missing\. Fetch it with `cuzk params fetch porep-2k`"):
         production.proving_key(NAME)
+    with pytest.raises(InputError, match=r"\.vk: missing\. .*`cuzk params fetch porep-2k --vk-only`"):
+        production.verifying_key(NAME)
 
 
 def test_development_keys_stay_out_of_the_production_folder(cpu, tmp_path):
