@@ -9,6 +9,8 @@ from engine.pipeline.messages import JobReport, Priority
 ROOT = "cuzk"
 QOS = 1
 MAX_MESSAGE_BYTES = 128 * 2**20
+MOST_LISTED = 20_000
+"""Jobs in the answer to `list`."""
 
 Action = Literal["result", "list", "cancel", "priority", "pause", "resume", "drain", "preload", "evict"]
 

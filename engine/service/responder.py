@@ -11,10 +11,9 @@ from engine.errors import CuzkError, InputError
 from engine.pipeline.engine import ConflictError, Engine
 from engine.pipeline.messages import JobReport, State
 from engine.pipeline.requests import id_of, is_id, split_document, to_request
-from engine.service.protocol import MAX_MESSAGE_BYTES, Control, Reply
+from engine.service.protocol import MAX_MESSAGE_BYTES, MOST_LISTED, Control, Reply
 
 _LONGEST_CONTROL = 4096
-_MOST_LISTED = 20_000
 
 
 class Responder:
@@ -83,7 +82,7 @@ class Responder:
                     raise InputError("priority needs a priority")
                 return [await engine.set_priority(_id(control), control.priority)]
             case "list":
-                return engine.monitor.jobs(engine.settings.dev, _MOST_LISTED)
+                return engine.monitor.jobs(engine.settings.dev, MOST_LISTED)
             case "pause" | "resume":
                 engine.is_paused = control.action == "pause"
                 engine.journal.notice("info", "Intake paused" if engine.is_paused else "Intake resumed")
