@@ -1,0 +1,1 @@
+"""The dashboard of `cuzk top`. It knows only what MQTT tells it."""

@@ -1,0 +1,160 @@
+"""The application: it keeps the screen current, and does what the keys say."""
+
+import functools
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
+
+from textual.app import App, SystemCommand
+from textual.binding import Binding, BindingType
+from textual.filter import LineFilter, NoColor
+from textual.screen import Screen
+
+from cuzk_tui.dashboard.board import Board
+from cuzk_tui.dashboard.controls import Controls, tell
+from cuzk_tui.dashboard.fleet import Fleet
+from cuzk_tui.dashboard.job_screen import JobScreen
+from cuzk_tui.dashboard.keys import COMMANDS, PANELS, HelpScreen, offered
+from cuzk_tui.dashboard.link import Link
+from cuzk_tui.dashboard.panels.base import Lines
+from cuzk_tui.dashboard.themes import DARK, LIGHT
+from engine.config import Settings
+from engine.service.connection import find_broker
+
+_TICK_SECONDS = 0.2
+# Ages go on counting when no status comes.
+_LONGEST_PAUSE = 1.3
+_CONTROLS = {command.action for command in COMMANDS if command.is_control}
+
+
+class Dashboard(App[None]):
+    TITLE = "cuzk top"
+    CSS_PATH = "style.tcss"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *(Binding(command.keys, command.action, command.meaning) for command in COMMANDS),
+        *(Binding(str(digit), f"panel({digit})") for digit in range(len(PANELS) + 1)),
+    ]
+
+    def __init__(self, fleet: Fleet, link: Link, is_read_only: bool = False, is_light: bool = False) -> None:
+        super().__init__()
+        self.fleet, self._link, self._is_read_only = fleet, link, is_read_only
+        self._drawn, self._no_colour = 0.0, NoColor()
+        for theme in (DARK, LIGHT):
+            self.register_theme(theme)
+        self.theme = (LIGHT if is_light else DARK).name
+
+    @classmethod
+    def of(cls, settings: Settings, is_read_only: bool = False, is_light: bool = False) -> "Dashboard":
+        broker, node = find_broker(settings)
+        fleet = Fleet(str(broker), node, settings.node_name)
+        return cls(fleet, Link(fleet, lambda: find_broker(settings)[0]), is_read_only, is_light)
+
+    def get_default_screen(self) -> Screen[None]:
+        self.board = Board(self.fleet, self._is_read_only)
+        return self.board
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        actions = [(c.meaning, c.shown, c.action) for c in offered(self._is_read_only) if c.keys != "colon"]
+        actions += [(f"Show {name}", str(digit), f"panel({digit})") for digit, name in enumerate(PANELS, 1)]
+        for title, key, action in actions:
+            yield SystemCommand(title, f"Key: {key}", functools.partial(self.run_action, action))
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        # Textual would answer NO_COLOR with shades of grey, which are still colours to a terminal.
+        return [self._no_colour] if self.no_color else super().get_line_filters()
+
+    def on_mount(self) -> None:
+        self.run_worker(self._link.run())
+        self.set_interval(_TICK_SECONDS, self._tick)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "command_palette":
+            return self.screen is self.board
+        return not (self._is_read_only and action in _CONTROLS)
+
+    def redraw(self) -> None:
+        self.fleet.has_news, self._drawn = False, time.monotonic()
+        self.board.redraw()
+        for screen in self.screen_stack[1:]:
+            for widget in screen.query(Lines):
+                widget.redraw()
+
+    def action_help(self) -> None:
+        self.push_screen(HelpScreen(self.fleet, offered(self._is_read_only)))
+
+    def action_panel(self, digit: int) -> None:
+        name = PANELS[digit - 1] if digit else None
+        self.board.show(None if name == self.board.alone else name)
+
+    async def action_back(self) -> None:
+        self.board.back()
+
+    def action_filter(self) -> None:
+        self.board.begin_filter()
+
+    def action_sort(self) -> None:
+        self.board.jobs.next_sort()
+
+    def action_reverse(self) -> None:
+        self.board.jobs.action_sort_by(self.board.jobs.sort)
+
+    def action_freeze(self) -> None:
+        self.board.timeline.toggle_pause()
+
+    def action_zoom(self, steps: int) -> None:
+        self.board.timeline.zoom(steps)
+
+    def action_pan(self, quarters: int) -> None:
+        self.board.timeline.pan(quarters)
+
+    def action_switch_theme(self) -> None:
+        self.theme = (LIGHT if self.current_theme.dark else DARK).name
+        self.redraw()
+
+    def action_next_node(self) -> None:
+        if names := sorted(self.fleet.nodes):
+            chosen = self.fleet.chosen.name if self.fleet.chosen else ""
+            self._choose(next((name for name in names if name > chosen), names[0]))
+
+    def action_look_into(self, name: str) -> None:
+        self._choose(name)
+        self.board.show(None)
+
+    def action_cancel(self) -> None:
+        self._give("cancel")
+
+    def action_priority(self) -> None:
+        self._give("priority")
+
+    def action_intake(self) -> None:
+        self._give("intake")
+
+    def action_drain(self) -> None:
+        self._give("drain")
+
+    def action_preload(self) -> None:
+        self._give("preload")
+
+    def action_evict(self) -> None:
+        self._give("evict")
+
+    def _tick(self) -> None:
+        if self.is_running and (self.fleet.has_news or time.monotonic() - self._drawn > _LONGEST_PAUSE):
+            self.redraw()
+
+    def _choose(self, name: str) -> None:
+        self.fleet.choose(name)
+        if self.board.timeline.end is not None:
+            self.board.timeline.toggle_pause()
+        self.board.jobs.rewind()
+        self.redraw()
+
+    def _give(self, order: str) -> None:
+        node, jobs = self.fleet.chosen, self.board.jobs
+        if not (self.fleet.is_live and node and node.status):
+            tell(self, "The node is out of reach, so it can take no order", is_error=True)
+            return
+        job = (
+            self.screen.job if isinstance(self.screen, JobScreen) else jobs.selected if jobs.display else None
+        )
+        self.run_worker(Controls(self, self._link, node, node.status, job).give(order))

@@ -1,0 +1,102 @@
+"""All that the dashboard knows: the broker's state, its nodes, and which one is chosen."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from cuzk_tui.dashboard.node import Node
+from engine.documents import parse_json
+from engine.errors import InputError
+from engine.pipeline.messages import Event, JobReport, Spans, Status
+from engine.service.protocol import ROOT, Online, Reply
+
+_EVENT: Any = Event
+
+
+class Fleet:
+    def __init__(
+        self, broker: str, node: str | None = None, own: str = "", clock: Callable[[], float] = time.time
+    ) -> None:
+        """With no `node` it chooses one that is online, and by preference `own`."""
+        self.broker, self.clock, self._own = broker, clock, own
+        self.nodes: dict[str, Node] = {}
+        self.chosen: Node | None = None
+        self.is_connected = False
+        self.lost: tuple[float, str] | None = None
+        """Since when the broker is out of reach, and why."""
+        self.malformed = 0
+        self.has_news = True
+        self.on_reply: Callable[[Reply], None] = lambda reply: None
+        self._is_settled = False
+        if node:
+            self.choose(node)
+
+    @property
+    def is_live(self) -> bool:
+        """Whether the chosen node's figures are those of this moment."""
+        condition = self.chosen.condition(self.clock()) if self.chosen else "silent"
+        return self.is_connected and condition not in ("offline", "silent", "stale")
+
+    def connected(self) -> None:
+        self.is_connected, self.lost, self.has_news = True, None, True
+
+    def disconnected(self, why: str) -> None:
+        self.lost = self.lost[0] if self.lost else self.clock(), why
+        self.is_connected, self.has_news = False, True
+
+    def choose(self, name: str) -> None:
+        self._is_settled = True
+        self._look_into(self._node(name))
+
+    def take(self, topic: str, payload: bytes, is_retained: bool = False) -> None:
+        try:
+            self._dispatch(topic.split("/"), payload, is_retained)
+        except InputError:
+            self.malformed += 1
+        if self.nodes and not self._is_settled:
+            best = min(self.nodes.values(), key=lambda n: (not n.online, n.name != self._own, n.name))
+            self._look_into(best)
+            self._is_settled = best.was_heard_live
+
+    def _dispatch(self, levels: list[str], payload: bytes, is_retained: bool) -> None:
+        if len(levels) < 3 or levels[0] != ROOT:
+            return
+        name, chosen = levels[1], self.chosen if self.chosen and self.chosen.name == levels[1] else None
+        match levels[2:]:
+            # This is how a retired node's retained messages are cleared.
+            case ["status" | "online"] if not payload:
+                if not chosen:
+                    self.nodes.pop(name, None)
+            case ["status"]:
+                status = parse_json(payload, Status)
+                if self._node(name).take_status(status, is_retained, self.clock()) and chosen:
+                    chosen.take_details(status)
+                    self.has_news = True
+            case ["online"]:
+                online = parse_json(payload, Online).online
+                self._node(name).online, self.has_news = online, True
+            case ["replies"]:
+                self.on_reply(parse_json(payload, Reply))
+            case ["jobs", _] if chosen:
+                job = parse_json(payload, JobReport)
+                # Only statuses and lists carry estimates.
+                if not job.state.is_final and job.id in chosen.unfinished:
+                    job.estimate = chosen.unfinished[job.id].estimate
+                chosen.take_job(job)
+            case ["events"] if chosen:
+                event = parse_json(payload, _EVENT)
+                chosen.take_spans(event.spans) if isinstance(event, Spans) else chosen.take_notices([event])
+
+    def _node(self, name: str) -> Node:
+        if name not in self.nodes:
+            self.nodes[name] = Node(name)
+        return self.nodes[name]
+
+    def _look_into(self, node: Node) -> None:
+        if node is self.chosen:
+            return
+        if self.chosen:
+            self.chosen.forget_details()
+        self.chosen, self.has_news = node, True
+        if node.status:
+            node.take_details(node.status)

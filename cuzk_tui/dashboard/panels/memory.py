@@ -1,0 +1,62 @@
+"""The host's memory against its budget, the witness slots, and the keys."""
+
+from rich.text import Text
+
+from cuzk_tui.dashboard.drawing import apart, as_many_as_fit, bar, line, meter, paragraph, pips
+from cuzk_tui.dashboard.node import Node
+from cuzk_tui.dashboard.panels.base import NodePanel
+from engine.config import format_size
+from engine.pipeline.messages import HostStatus, KeyStatus, Status
+
+
+class MemoryPanel(NodePanel):
+    def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Text]:
+        keys = [
+            text for device in status.devices for key in device.keys for text in _key(device.lane, key, width)
+        ]
+        keys = keys or paragraph("No key is loaded. The first job loads its own.", width, "quiet")
+        parts = [
+            _host(status.host, width),
+            _slots(status.host, width),
+            [line(("Keys", "plain.strong")), *keys],
+        ]
+        gap = [Text()] * (sum(map(len, parts)) + 2 <= height)
+        return [*parts[0], *gap, *parts[1], *gap, *parts[2]]
+
+
+def _host(host: HostStatus, width: int) -> list[Text]:
+    is_over = host.used_bytes > host.budget_bytes
+    role = "bad" if is_over else "good"
+    amount = "! " * is_over + f"{format_size(host.used_bytes)} of {format_size(host.budget_bytes)}"
+    shares = [(host.used_bytes, "█", role), (host.reserved_bytes - host.used_bytes, "▒", "quiet")]
+    legend = [
+        line(("█", role), (" used", "quiet")),
+        line(("▒ promised ", "quiet"), format_size(host.reserved_bytes)),
+        line(("pinned ", "quiet"), format_size(host.pinned_bytes)),
+    ]
+    return [
+        apart(("Host", "plain.strong"), amount, width),
+        bar(shares, host.budget_bytes, width),
+        as_many_as_fit(legend, width),
+    ]
+
+
+def _slots(host: HostStatus, width: int) -> list[Text]:
+    amount = f"{host.slots_in_use} of {host.slots}, {format_size(host.slot_bytes)}"
+    taken = pips(host.slots_in_use, host.slots, max(0, width - len(amount) - 7), "violet")
+    return [apart(line(("Slots ", "plain.strong"), taken), amount, width)]
+
+
+def _key(lane: str, key: KeyStatus, width: int) -> list[Text]:
+    glyph, role = {"resident": ("●", "good"), "loading": ("◔", "warn"), "reserved": ("○", "quiet")}[key.state]
+    use = key.state if key.state != "resident" else f"{key.users} in use" if key.users else "idle"
+    name = line((glyph, role), f" {key.circuit} ", (lane, "quiet"))
+    lines = [apart(name, line((use, "quiet"), f" {format_size(key.device_bytes):>9}"), width)]
+    if key.state == "loading" and key.task:
+        share = key.progress or 0
+        room = max(0, width - len(key.task) - 8)
+        lines.append(line((f"  {key.task} ", "warn"), meter(share, room, "warn"), f" {share:>4.0%}"))
+    streamed = (("pinned", key.pinned_bytes), ("from file", key.streamed_from_file_bytes))
+    if places := ", ".join(f"{format_size(size)} {place}" for place, size in streamed if size):
+        lines.append(line((f"  streams {places}", "warn")))
+    return lines

@@ -1,0 +1,170 @@
+"""What each worker and stream did and when, coloured by job."""
+
+import itertools
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from cuzk_tui.dashboard.drawing import duration, fit, hint, line
+from cuzk_tui.dashboard.fleet import Fleet
+from cuzk_tui.dashboard.node import Node
+from cuzk_tui.dashboard.panels.base import NodePanel
+from cuzk_tui.dashboard.themes import job_role
+from engine.pipeline.messages import Priority, Span, Status
+
+WINDOWS = (1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800)
+_STREAMS = ("load", "upload", "compute", "compute wires", "critical", "critical wires")
+_PARTS = "▏▎▍▌▋▊▉█"
+_IN_HAND = "in hand"
+_LONGEST_NAME = 22
+
+
+@dataclass
+class _Cell:
+    span: Span | None = None
+    """The one that covers most of it."""
+    most: float = 0
+    covered: float = 0
+    first: float = 1
+    """Where in the cell the work begins."""
+    reached: float = 0
+
+
+class TimelinePanel(NodePanel):
+    def __init__(self, fleet: Fleet, heading: str, digit: int) -> None:
+        super().__init__(fleet, heading, digit)
+        self.seconds = 60
+        self.lanes = 0
+        self.end: float | None = None
+        """The right edge, while paused."""
+        self._frozen: dict[str, list[Span]] = {}
+
+    def zoom(self, steps: int) -> None:
+        self.seconds = WINDOWS[min(max(WINDOWS.index(self.seconds) - steps, 0), len(WINDOWS) - 1)]
+        self.redraw()
+
+    def toggle_pause(self) -> None:
+        node = self.fleet.chosen
+        if self.end is None and node and node.status:
+            self.end, self._frozen = node.status.time, _by_lane(node, node.status)
+        else:
+            self.end, self._frozen = None, {}
+        self.redraw()
+
+    def pan(self, quarters: int) -> None:
+        if self.end is None:
+            self.toggle_pause()
+        if self.end is not None and (spans := [span for lane in self._frozen.values() for span in lane]):
+            earliest, latest = min(s.start for s in spans), max(self.end, *(s.end for s in spans))
+            self.end = min(max(self.end + quarters * self.seconds / 4, earliest), latest)
+        self.redraw()
+
+    def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Text]:
+        lanes = _by_lane(node, status) if self.end is None else self._frozen
+        self.lanes, end = len(lanes), status.time if self.end is None else self.end
+        window = (f"last {_label(self.seconds)}", "quiet")
+        self.detail = (
+            window if self.end is None else (f"‖ paused, {_label(self.seconds)} wide", "warn.strong")
+        )
+        if not lanes:
+            return hint("No work yet. Each worker and stream gets a lane once a job runs.", width, height)
+        self.caption = ("▒ in progress  · idle  space pause  + - zoom  ← → move", "quiet")
+        names = min(max(map(len, lanes)), _LONGEST_NAME)
+        cells, start = max(1, width - names - 6), end - self.seconds
+        # Before the earliest span on record, nothing is known, and that is not the same as idle.
+        known = max(start, min(span.start for spans in lanes.values() for span in spans))
+        unknown = min(cells, int((known - start) / self.seconds * cells))
+        lines = [line(" " * (names + 1), _axis(cells, self.seconds, status.time - end), (" busy", "quiet"))]
+        for name in sorted(lanes, key=_place):
+            filled = _fill(lanes[name], start, self.seconds, cells)[unknown:]
+            share = sum(cell.covered for cell in filled) / max(len(filled), 1)
+            label = fit((name, "quiet" if name.startswith(("synthesis", "verification")) else "plain"), names)
+            busy = ("  <1%" if 0 < share < 0.01 else f" {share:>4.0%}", "plain" if share else "quiet")
+            lines.append(line(label, " " * (unknown + 1), _paint(node, filled), busy))
+        return lines
+
+
+def _by_lane(node: Node, status: Status) -> dict[str, list[Span]]:
+    lanes: dict[str, list[Span]] = defaultdict(list)
+    for span in node.spans:
+        if span.lane:
+            lanes[span.lane].append(span)
+    for (device, name, partition), began in node.began.items():
+        job = node.unfinished.get(name)
+        stream = "critical" if job and job.priority == Priority.CRITICAL else "compute"
+        spans = lanes[f"{device} {'load' if partition is None else stream}"]
+        # Work is first seen up to a second after it began.
+        start = max([began - 1, *(span.end for span in spans[-20:] if span.stage != _IN_HAND)])
+        spans.append(Span(name, partition, _IN_HAND, "", min(start, status.time), status.time))
+    return dict(lanes)
+
+
+def _place(lane: str) -> tuple[int, int, int, str]:
+    """In the order that a partition passes them."""
+    group = 0 if lane.startswith("synthesis") else 2 if lane.startswith("verification") else 1
+    number = re.search(r"\d{1,6}", lane)
+    stream = next((place for place, name in enumerate(_STREAMS) if lane.endswith(name)), len(_STREAMS))
+    return group, int(number[0]) if number else 0, stream, lane
+
+
+def _fill(spans: list[Span], start: float, seconds: float, count: int) -> list[_Cell]:
+    cells, scale, end = [_Cell() for _ in range(count)], count / seconds, start + seconds
+    for span in sorted((s for s in spans if s.end > start and s.start < end), key=lambda s: s.start):
+        left, right = max(span.start - start, 0) * scale, min(span.end - start, seconds) * scale
+        for place in range(int(left), min(int(right) + 1, count)):
+            cell, begins, ends = cells[place], max(left - place, 0), min(right - place, 1)
+            if ends - begins > cell.most:
+                cell.span, cell.most = span, ends - begins
+            # The partitions of a batch overlap, and an instant counts once.
+            cell.covered += max(0, ends - max(begins, cell.reached))
+            cell.first, cell.reached = min(cell.first, begins), max(cell.reached, ends)
+    return cells
+
+
+def _glyph(cell: _Cell) -> str:
+    if cell.span and cell.span.stage == _IN_HAND:
+        return "▒"
+    # Blocks that hug the right come in fewer widths.
+    if cell.first > 1 - cell.reached:
+        return "█" if cell.covered > 0.75 else "▐" if cell.covered > 0.25 else "▕"
+    return _PARTS[min(max(round(cell.covered * 8), 1), 8) - 1]
+
+
+def _paint(node: Node, cells: list[_Cell]) -> Text:
+    text = Text()
+    for work, group in itertools.groupby(
+        cells, lambda cell: cell.span and (cell.span.job, cell.span.partition)
+    ):
+        run = list(group)
+        if work is None:
+            text.append("·" * len(run), "faint")
+            continue
+        id, partition = work
+        glyphs, role = "".join(map(_glyph, run)), job_role(node.colour(id), partition)
+        solid = re.search("█+|▒+", glyphs)
+        names = (id,) if partition is None else (f"{id} #{partition}", f"#{partition}")
+        room = len(solid[0]) if solid else 0
+        name = next((n for n in names if len(n) < room and n.isascii() and n.isprintable()), "")
+        at = solid.start() + (room - len(name)) // 2 if solid else 0
+        text.append_text(line((glyphs[:at], role), (name, f"{role}.tag"), (glyphs[at + len(name) :], role)))
+    return text
+
+
+def _label(seconds: float) -> str:
+    return f"{seconds / 60:g}m" if seconds >= 120 and seconds % 60 == 0 else f"{round(seconds, 2):g}s"
+
+
+def _axis(cells: int, seconds: float, behind: float) -> Text:
+    ticks = next(
+        count for count in (6, 5, 4, 2, 1) if count == 1 or (cells >= 12 * count and seconds % count == 0)
+    )
+    last = "now┐" if behind <= 0 else f"-{duration(behind)}┐"
+    axis = ""
+    for tick in range(ticks):
+        ago = seconds * (ticks - tick) / ticks
+        axis = (
+            axis.ljust(cells * tick // ticks, "─") + f"┌-{duration(ago + behind) if behind else _label(ago)}"
+        )
+    return fit((axis.ljust(cells - len(last), "─") + last, "quiet"), cells)

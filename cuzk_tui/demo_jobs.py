@@ -1,0 +1,85 @@
+"""The demo's work: real sample jobs of every kind, the cheapest first."""
+
+import asyncio
+import itertools
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from engine.errors import CuzkError
+from engine.filecoin.samples import sample
+from engine.pipeline.engine import Engine, UnavailableError
+from engine.pipeline.messages import Priority
+from engine.pipeline.requests import Inline, Request, split_document, to_request
+
+_EPOCH_SECONDS = 30
+"""What the chain allows for a WinningPoSt."""
+
+
+@dataclass(frozen=True)
+class _Stream:
+    circuit: str
+    priorities: tuple[Priority, ...]
+    backlog: int
+    """How many of its jobs are kept unfinished."""
+    pause: float
+
+
+_STREAMS = (
+    _Stream("wpost-2k", (Priority.NORMAL, Priority.NORMAL, Priority.HIGH, Priority.NORMAL), 6, 0.2),
+    _Stream("winning-2k", (Priority.CRITICAL,), 1, 12),
+    _Stream("porep-2k", (Priority.NORMAL,), 1, 40),
+    _Stream("snap-2k", (Priority.NORMAL,), 1, 40),
+)
+
+
+class SampleJobs:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._numbers: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
+
+    async def submit(self, circuit: str, priority: Priority) -> str:
+        number = next(self._numbers[circuit])
+        request = await asyncio.to_thread(self._request, circuit, number)
+        deadline = time.time() + _EPOCH_SECONDS if priority == Priority.CRITICAL else None
+        id = f"{circuit.partition('-')[0]}-{number}"
+        await self._engine.submit(replace(request, id=id, priority=priority, deadline=deadline))
+        return id
+
+    async def feed(self) -> None:
+        """For ever. Each kind joins in once its key is there, while the next key is made."""
+        await self._engine.ready()
+        async with asyncio.TaskGroup() as group:
+            for stream in _STREAMS:
+                if await self._has_key(stream.circuit):
+                    group.create_task(self._keep_up(stream))
+            await asyncio.Event().wait()
+
+    async def _has_key(self, circuit: str) -> bool:
+        self._engine.journal.notice("info", f"Getting the key of {circuit}")
+        try:
+            await self._engine.keys.preload(circuit)
+        except CuzkError as error:
+            self._engine.journal.notice("error", f"The demo goes on without {circuit}: {error}")
+            return False
+        return True
+
+    async def _keep_up(self, stream: _Stream) -> None:
+        ids: list[str] = []
+        for priority in itertools.cycle(stream.priorities):
+            try:
+                ids.append(await self.submit(stream.circuit, priority))
+            except UnavailableError:
+                await asyncio.sleep(1)
+                continue
+            while len(ids := list(filter(self._engine.is_unfinished, ids))) >= stream.backlog:
+                await asyncio.sleep(0.1)
+            await asyncio.sleep(stream.pause)
+
+    def _request(self, circuit: str, seed: int) -> Request:
+        data = sample(circuit, seed)
+        document = split_document(data)
+        if "kind" not in document:
+            return Request("porep", [Inline(data)])
+        return to_request(document, self._engine.settings.state_folder)

@@ -1,0 +1,45 @@
+"""The command that opens the dashboard."""
+
+import asyncio
+import signal
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from cuzk_tui import options
+from engine.errors import InputError
+
+if TYPE_CHECKING:
+    from cuzk_tui.dashboard.app import Dashboard
+
+Light = Annotated[bool, Option("--light", help="Start in the light theme.")]
+
+
+def top(
+    config: options.Config = None,
+    broker: options.Broker = None,
+    node: options.Node = None,
+    read_only: Annotated[bool, Option("--read-only", help="Leave out every control.")] = False,
+    light: Light = False,
+) -> None:
+    """Watch and control the nodes on a broker."""
+    # Textual takes a while to import, and no other command should wait for that.
+    from cuzk_tui.dashboard.app import Dashboard
+
+    dashboard = Dashboard.of(options.settings(config, broker, node=node), read_only, light)
+    if not has_terminal():
+        raise InputError("the dashboard needs a terminal. `cuzk status` prints a node's state")
+    raise Exit(asyncio.run(show(dashboard)))
+
+
+def has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()
+
+
+async def show(dashboard: "Dashboard") -> int:
+    """Gives the exit status. A signal ends it as `q` does, so that the terminal is put back."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, dashboard.exit, None, 128 + number)
+    await dashboard.run_async()
+    return dashboard.return_code or 0

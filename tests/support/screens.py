@@ -1,0 +1,46 @@
+"""Running the dashboard without a terminal, and reading its screen."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from cuzk_tui.dashboard.app import Dashboard
+from cuzk_tui.dashboard.fleet import Fleet
+from support import scenes
+
+
+class NoLink:
+    async def run(self):
+        await asyncio.Event().wait()
+
+
+class Clock:
+    now = scenes.NOW
+
+    def __call__(self):
+        return self.now
+
+
+def fleet_of(*statuses):
+    fleet = Fleet("mqtt://broker:1883", clock=Clock())
+    fleet.connected()
+    for status in statuses:
+        scenes.announce(fleet, status)
+    return fleet
+
+
+@asynccontextmanager
+async def showing(fleet, size=(160, 48), **options):
+    async with Dashboard(fleet, NoLink(), **options).run_test(size=size) as pilot:
+        yield pilot
+
+
+def strips(pilot):
+    return pilot.app.screen._compositor.render_strips()
+
+
+async def screen(pilot):
+    """As text, once it is up to date."""
+    await pilot.pause()
+    pilot.app.redraw()
+    await pilot.pause()
+    return "".join(f"{strip.text.rstrip()}\n" for strip in strips(pilot))
