@@ -96,12 +96,16 @@ class PorepJob(Kind, frozen=True):
 
     miner: int | None = None
     sector: int | None = None
+    registered_proof: int | None = None
+    """If it is given, the C1 output must be of this seal."""
 
     def __post_init__(self) -> None:
         if (self.miner is None) != (self.sector is None):
             raise ValueError("miner and sector are given together or not at all")
         if not all(0 <= (number or 0) < 2**64 for number in (self.miner, self.sector)):
             raise ValueError("miner and sector are from 0 to 2^64 − 1")
+        if self.registered_proof not in (None, *range(len(SEAL_PROOFS))):
+            raise ValueError(f"registered_proof of a PoRep is from 0 to {len(SEAL_PROOFS) - 1}")
 
     def task(self, inputs: Sequence[Source]) -> Porep:
         if len(inputs) != 1:
@@ -109,6 +113,11 @@ class PorepJob(Kind, frozen=True):
         with about(inputs[0].name):
             c1, sector_bytes = parse_c1(inputs[0].data)
             seal = _read_seal(c1, sector_bytes)
+            if self.registered_proof not in (None, seal.proof.number):
+                raise InputError(
+                    f"is of {seal.proof.name}, which is registered_proof {seal.proof.number} "
+                    f"and not {self.registered_proof}"
+                )
             self._check_replica_id(seal, bytes(c1.ticket))
             return Porep(inputs[0].name, seal, _read_partitions(c1, seal.proof))
 
