@@ -47,7 +47,7 @@ class Key:
 
 class Device:
     def __init__(self, settings: Settings, backend: BackendName, ordinal: int, target: str) -> None:
-        self.is_card = backend == BackendName.CUDA
+        self.ordinal, self.is_card = ordinal, backend == BackendName.CUDA
         self.lane = f"gpu {ordinal}" if self.is_card else "cpu"
         self.worker = Worker(self.lane, target, settings, backend, ordinal)
         self.worker.on_note, self.worker.on_change = self._noted, self._changed

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import os
 import time
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -167,6 +167,16 @@ class Monitor:
                 break
             report.estimate = finish = finish + seconds / devices
         return reports
+
+    def backlog(self) -> dict[str, tuple[int, int]]:
+        """For each kind that has unfinished jobs, how many are queued and how many running."""
+        unfinished = Counter(job.entry.kind for job in self._queue.by_id.values() if not job.is_ending)
+        running = Counter(job.entry.kind for job in self._queue.open if job.started is not None)
+        return {kind: (count - running[kind], running[kind]) for kind, count in unfinished.items()}
+
+    def jobs_ahead(self, id: str) -> int:
+        """0 for a job that has ended."""
+        return next((place for place, job in enumerate(self._queue.in_order()) if job.id == id), 0)
 
     def _key(self, key: Key) -> KeyStatus:
         return KeyStatus(
