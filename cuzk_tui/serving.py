@@ -31,11 +31,22 @@ def serve(
     state: Annotated[
         Path | None, Option("--state", metavar="DIR", help="Where jobs and results are kept.")
     ] = None,
+    grpc: Annotated[
+        str | None,
+        Option("--grpc", metavar="ADDRESS", help="Also listen for Curio, on HOST:PORT or unix://PATH."),
+    ] = None,
     trace: options.Trace = None,
 ) -> None:
     """Take jobs over MQTT. A signal finishes the running jobs and keeps the rest; a second stops at once."""
     settings = options.settings(
-        config, broker, backend=backend, params=params, dev=dev, node=node, state=state
+        config,
+        broker,
+        backend=backend,
+        params=params,
+        dev=dev,
+        node=node,
+        state=state,
+        **{"grpc.listen": grpc},
     )
     run_service(settings, trace)
 

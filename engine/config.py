@@ -69,6 +69,10 @@ class Mqtt(Struct, frozen=True):
     key: Path | None = None
 
 
+class Listener(Struct, frozen=True):
+    listen: str | None = None
+
+
 class Settings(Struct, frozen=True):
     backend: BackendName = BackendName.AUTO
     dev: bool = False
@@ -81,6 +85,8 @@ class Settings(Struct, frozen=True):
     pipeline: Pipeline = field(default_factory=Pipeline)
     jobs: Jobs = field(default_factory=Jobs)
     mqtt: Mqtt = field(default_factory=Mqtt)
+    grpc: Listener = field(default_factory=Listener)
+    metrics: Listener = field(default_factory=Listener)
 
     @property
     def node_name(self) -> str:
@@ -122,7 +128,7 @@ def load_settings(file: Path | None = None, options: Mapping[str, object] | None
                 raise InputError(f"{variable} is no setting. Did you mean {nearest}?")
     for key, value in (options or {}).items():
         if value is not None:
-            with about(f"--{key.split('.')[-1]}"):
+            with about(f"--{key.removesuffix('.listen').split('.')[-1]}"):
                 values[key] = _convert(key, str(value), Path.cwd())
     settings: Settings = _build(Settings, values)
     return settings

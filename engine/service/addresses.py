@@ -1,0 +1,73 @@
+"""Where the service listens."""
+
+import os
+import re
+import socket
+import stat
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.errors import InputError, about
+
+_LONGEST_SOCKET_PATH = 107
+
+
+@dataclass(frozen=True)
+class Tcp:
+    host: str
+    port: int
+    """0 asks for any free one."""
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def check_free(self) -> None:
+        with about(self):
+            family, *_, address = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)[0]
+            with socket.socket(family) as probe:
+                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                probe.bind(address)
+
+
+@dataclass(frozen=True)
+class Unix:
+    path: Path
+
+    def __str__(self) -> str:
+        return f"unix://{self.path}"
+
+    def check_free(self) -> None:
+        """A socket that a killed service left is removed. Anything else stays."""
+        with about(self), socket.socket(socket.AF_UNIX) as probe:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            if os.path.lexists(self.path):
+                if not stat.S_ISSOCK(self.path.lstat().st_mode):
+                    raise InputError("exists, and is not a socket")
+                probe.setblocking(False)
+                with suppress(ConnectionRefusedError):
+                    probe.connect(str(self.path))
+                    raise InputError("another service is listening there")
+                self.path.unlink()
+            elif not os.access(self.path.parent, os.W_OK):
+                raise InputError("its folder cannot be written to")
+
+
+def parse_tcp(text: str) -> Tcp:
+    match = re.fullmatch(
+        r"(?:\[([0-9A-Fa-f:.]+)\]|((?:[\w-]{1,63}\.)*[\w-]{1,63})):([0-9]{1,5})", text, re.ASCII
+    )
+    if not match or int(match[3]) >= 2**16:
+        raise InputError(f"{text[:200]!r} is not HOST:PORT, such as 127.0.0.1:9820")
+    return Tcp(match[1] or match[2], int(match[3]))
+
+
+def parse_address(text: str) -> Tcp | Unix:
+    if not text.startswith("unix:"):
+        return parse_tcp(text)
+    path = text.removeprefix("unix:").removeprefix("//")
+    if not path.startswith("/") or not path.isprintable():
+        raise InputError("a socket needs an absolute path, as in unix:///run/curio/cuzk.sock")
+    if len(path.encode()) > _LONGEST_SOCKET_PATH:
+        raise InputError(f"a socket's path has at most {_LONGEST_SOCKET_PATH} bytes")
+    return Unix(Path(path))

@@ -1,0 +1,131 @@
+"""The eight methods. Each gives its response as a dictionary of fields."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from engine.errors import CuzkError, InputError
+from engine.filecoin.circuits import find_circuit
+from engine.pipeline.engine import Engine
+from engine.pipeline.messages import STAGES, JobReport, State
+from engine.service.grpc.callers import Callers
+from engine.service.grpc.schema import Message
+from engine.service.grpc.status import status_fields
+from engine.service.grpc.submissions import to_request
+from engine.service.metrics import Metrics
+
+Fields = dict[str, Any]
+
+DEV_WARNING = "This proof was made with development keys, and no chain accepts it."
+_STATUSES = {State.DONE: "COMPLETED", State.FAILED: "FAILED", State.CANCELLED: "CANCELLED"}
+_TIMINGS = {
+    "queue_wait_ms": ("queue",),
+    "srs_load_ms": ("key_load",),
+    "synthesis_ms": ("parse", "synthesis"),
+    "gpu_compute_ms": STAGES[STAGES.index("upload") : STAGES.index("assembly")],
+    "total_ms": ("total",),
+}
+# A client gives up a moment before the server's copy of its deadline passes.
+_DEADLINE_MARGIN_SECONDS = 1
+
+
+class UnknownJobError(InputError):
+    pass
+
+
+class KeyInUseError(CuzkError):
+    pass
+
+
+class Call:
+    """One call, whose request can be read once."""
+
+    def __init__(self, read: Callable[[], Awaitable[Message]], seconds_left: float | None) -> None:
+        self.read = read
+        self.deadline = (
+            None if seconds_left is None else time.time() + seconds_left - _DEADLINE_MARGIN_SECONDS
+        )
+
+
+class Methods:
+    def __init__(self, engine: Engine, callers: Callers, metrics: Metrics) -> None:
+        self._engine, self._callers, self._metrics = engine, callers, metrics
+        self.by_name: dict[str, Callable[[Call], Awaitable[Fields]]] = {
+            "SubmitProof": self._submit_proof,
+            "AwaitProof": self._await_proof,
+            "Prove": self._prove,
+            "CancelProof": self._cancel_proof,
+            "GetStatus": self._get_status,
+            "GetMetrics": self._get_metrics,
+            "PreloadSRS": self._preload,
+            "EvictSRS": self._evict,
+        }
+
+    async def _submit_proof(self, call: Call) -> Fields:
+        request = await asyncio.to_thread(to_request, await call.read())
+        report = await self._callers.submit(request, is_tied=False)
+        return {"job_id": report.id, "queue_position": self._engine.monitor.jobs_ahead(report.id)}
+
+    async def _await_proof(self, call: Call) -> Fields:
+        asked = await call.read()
+        with self._callers.waiting_for(asked.job_id):
+            if not (report := await self._find(asked.job_id)).state.is_final:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(asked.timeout_ms / 1000 or None):
+                        report = await self._engine.result(report.id)
+        return _result(report)
+
+    async def _prove(self, call: Call) -> Fields:
+        request = await asyncio.to_thread(to_request, (await call.read()).submit, call.deadline)
+        with self._callers.waiting_for(request.id or ""):
+            report = await self._callers.submit(request, is_tied=True)
+            # The inputs are on disk now, and the wait may be long.
+            del request
+            return {"result": _result(await self._engine.result(report.id))}
+
+    async def _cancel_proof(self, call: Call) -> Fields:
+        before = await self._find((await call.read()).job_id)
+        after = await self._engine.cancel(before.id)
+        return {"was_running": before.state == State.RUNNING and after.state == State.CANCELLED}
+
+    async def _get_status(self, call: Call) -> Fields:
+        return status_fields(self._engine)
+
+    async def _get_metrics(self, call: Call) -> Fields:
+        return {"prometheus_text": self._metrics.text()}
+
+    async def _preload(self, call: Call) -> Fields:
+        circuit, start = (await call.read()).circuit_id, time.monotonic()
+        was_loaded = self._engine.keys.is_loaded(circuit)
+        await self._engine.keys.preload(circuit)
+        milliseconds = 0 if was_loaded else round(1000 * (time.monotonic() - start))
+        return {"already_loaded": was_loaded, "load_time_ms": milliseconds}
+
+    async def _evict(self, call: Call) -> Fields:
+        find_circuit(circuit := (await call.read()).circuit_id)
+        was_loaded = self._engine.keys.is_loaded(circuit)
+        try:
+            return {"was_loaded": was_loaded, "freed_bytes": self._engine.keys.evict(circuit)}
+        except InputError as error:
+            raise KeyInUseError(error) from None
+
+    async def _find(self, id: str) -> JobReport:
+        if report := await self._engine.find(id):
+            return report
+        raise UnknownJobError(f"there is no job {id[:130]!r}. Give the job_id that SubmitProof returned")
+
+
+def _result(report: JobReport) -> Fields:
+    if not report.state.is_final:
+        return {"job_id": report.id, "status": "TIMEOUT"}
+    timings = report.timings or {}
+    return {
+        "job_id": report.id,
+        "status": _STATUSES[report.state],
+        "proof": report.proof,
+        # The protocol has no other place for the warning.
+        "error_message": DEV_WARNING if report.dev and report.proof else report.error,
+        **{name: round(1000 * sum(timings.get(s, 0) for s in stages)) for name, stages in _TIMINGS.items()},
+    }

@@ -1,0 +1,30 @@
+"""Message classes, made from the compiled proving.proto. Generated code would tie cuzk to one protobuf."""
+
+from importlib.resources import files
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+Message = Any
+
+(_FILE,) = descriptor_pb2.FileDescriptorSet.FromString(
+    (files(__package__) / "proving.binpb").read_bytes()
+).file
+_POOL = descriptor_pool.DescriptorPool()
+_POOL.Add(_FILE)
+
+SERVICE = _POOL.FindServiceByName("cuzk.v1.ProvingEngine")
+
+
+def message_classes(method: str) -> tuple[Any, Any]:
+    """Of its request and its response."""
+    found = SERVICE.methods_by_name[method]
+    return message_factory.GetMessageClass(found.input_type), message_factory.GetMessageClass(
+        found.output_type
+    )
+
+
+def enum_name(message: Message, field: str) -> str | None:
+    """None for a number that the protocol does not have."""
+    value = message.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number.get(getattr(message, field))
+    return str(value.name) if value else None

@@ -1,0 +1,106 @@
+"""The gRPC server."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import Any
+from urllib.parse import quote
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from engine.errors import CuzkError, InputError
+from engine.pipeline.engine import Engine
+from engine.service.addresses import Tcp, Unix
+from engine.service.grpc.callers import Callers
+from engine.service.grpc.methods import Call, KeyInUseError, Methods, UnknownJobError
+from engine.service.grpc.schema import SERVICE, Message, message_classes
+from engine.service.metrics import Metrics
+
+MAX_MESSAGE_BYTES = 128 * 2**20
+_FAREWELL_SECONDS = 2
+_OPTIONS = {
+    "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
+    "grpc.max_send_message_length": MAX_MESSAGE_BYTES,
+    # Or a second service could share the port, and take some of the calls.
+    "grpc.so_reuseport": 0,
+    # A host that loses power closes no connection. Only a ping shows that its calls are gone.
+    "grpc.keepalive_time_ms": 60_000,
+    "grpc.http2.max_pings_without_data": 0,
+}
+# The first that fits.
+_CODES = {
+    UnknownJobError: grpc.StatusCode.NOT_FOUND,
+    KeyInUseError: grpc.StatusCode.FAILED_PRECONDITION,
+    InputError: grpc.StatusCode.INVALID_ARGUMENT,
+    CuzkError: grpc.StatusCode.UNAVAILABLE,
+}
+
+
+@asynccontextmanager
+async def grpc_server(engine: Engine, metrics: Metrics, address: Tcp | Unix) -> AsyncIterator[Tcp | Unix]:
+    """Gives the address, with the port that it got."""
+    callers = Callers(engine)
+    methods = Methods(engine, callers, metrics)
+    handlers = {name: _handler(engine, methods, name) for name in SERVICE.methods_by_name}
+    service = grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)
+    server = grpc.aio.server(handlers=[service], options=list(_OPTIONS.items()))
+    try:
+        address = _bind(server, address)
+        await server.start()
+        engine.journal.notice("info", f"Listening for gRPC on {address}")
+        if engine.settings.dev:
+            engine.journal.notice("warning", "Development keys are in use: Curio will reject every proof")
+        yield address
+    finally:
+        await server.stop(_FAREWELL_SECONDS)
+        await callers.close()
+
+
+def _bind(server: Any, address: Tcp | Unix) -> Tcp | Unix:
+    # gRPC would not say why it cannot bind, and would take a socket's path from a live service.
+    address.check_free()
+    try:
+        if isinstance(address, Tcp):
+            return replace(address, port=server.add_insecure_port(str(address)))
+        # So that the socket is never open to others, even for a moment.
+        umask = os.umask(0o077)
+        try:
+            server.add_insecure_port(f"unix://{quote(str(address.path))}")
+        finally:
+            os.umask(umask)
+        address.path.chmod(0o660)
+        return address
+    except RuntimeError:
+        raise InputError(f"{address}: cannot listen there") from None
+
+
+def _handler(engine: Engine, methods: Methods, name: str) -> Any:
+    request_class, response_class = message_classes(name)
+
+    async def handle(_: object, context: Any) -> bytes:
+        async def read() -> Message:
+            if (data := await context.read()) is grpc.aio.EOF:
+                raise InputError(f"no request arrived, or one larger than {MAX_MESSAGE_BYTES:,} bytes")
+            try:
+                return await asyncio.to_thread(request_class.FromString, data)
+            except DecodeError:
+                raise InputError(f"the request is not a {request_class.__name__}") from None
+
+        try:
+            fields = await methods.by_name[name](Call(read, context.time_remaining()))
+            return bytes(response_class(**fields).SerializeToString())
+        except CuzkError as error:
+            code, text = next(code for kind, code in _CODES.items() if isinstance(error, kind)), str(error)
+        except Exception as error:
+            # Its message could quote an input.
+            code, text = grpc.StatusCode.INTERNAL, f"internal error: {type(error).__name__}"
+        engine.journal.notice("warning", f"Refused {name}: {text}")
+        context.set_code(code)
+        context.set_details(text)
+        return b""
+
+    # The same on the wire as a unary handler, which would hold its 60 MB request until it returned.
+    return grpc.stream_unary_rpc_method_handler(handle)

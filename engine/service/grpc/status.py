@@ -1,0 +1,51 @@
+"""The engine's status as a GetStatusResponse."""
+
+from typing import Any
+
+from engine.pipeline.device import Device
+from engine.pipeline.engine import Engine
+from engine.pipeline.messages import DeviceStatus, KeyStatus
+
+# As the Rust daemon spells them.
+_KIND_NAMES = {"porep": "porep-c2", "snap": "snap-update"}
+
+
+def status_fields(engine: Engine) -> dict[str, Any]:
+    status, backlog = engine.status(), engine.monitor.backlog()
+    kinds = {job.id: _KIND_NAMES.get(job.kind or "", job.kind) for job in status.jobs}
+    devices = zip(engine.plant.devices, status.devices, strict=True)
+    return {
+        "gpus": [_gpu(device, shown, kinds) for device, shown in devices if shown.state == "ready"],
+        "loaded_srs": [_key(key) for device in status.devices for key in device.keys],
+        "queues": [
+            {"proof_kind": _KIND_NAMES.get(kind, kind), "pending": queued, "in_progress": running}
+            for kind, (queued, running) in backlog.items()
+        ],
+        "total_proofs_completed": status.done,
+        "total_proofs_failed": status.failed,
+        "uptime_seconds": max(0, int(status.time - status.started)),
+        "pinned_memory_bytes": status.host.pinned_bytes,
+        "pinned_memory_limit_bytes": status.host.budget_bytes,
+    }
+
+
+def _gpu(device: Device, shown: DeviceStatus, kinds: dict[str, str | None]) -> dict[str, Any]:
+    memory = device.description.memory if device.description else None
+    job = shown.current[0][0] if shown.current else ""
+    return {
+        "ordinal": device.ordinal,
+        "name": shown.name,
+        "vram_total_bytes": memory and memory.total,
+        "vram_free_bytes": memory and memory.free,
+        "current_job_id": job,
+        "current_proof_kind": kinds.get(job),
+    }
+
+
+def _key(key: KeyStatus) -> dict[str, Any]:
+    return {
+        "circuit_id": key.circuit,
+        "tier": "COLD" if key.state != "resident" else "WARM" if key.streamed_from_file_bytes else "HOT",
+        "size_bytes": key.device_bytes + key.pinned_bytes,
+        "ref_count": key.users,
+    }

@@ -1,0 +1,97 @@
+"""From a SubmitProofRequest to a job."""
+
+import dataclasses
+import hashlib
+import re
+from typing import Any
+
+import msgspec
+
+from engine.curves import SCALAR_BYTES
+from engine.errors import InputError
+from engine.filecoin.kinds import KINDS
+from engine.filecoin.post import FIRST_WINDOW_V1_2
+from engine.filecoin.seal import SEAL_PROOFS, Variant
+from engine.filecoin.sectors import SECTOR_SIZES
+from engine.pipeline.messages import Priority
+from engine.pipeline.payload import examine
+from engine.pipeline.requests import MAX_INPUTS, Inline, Request
+from engine.service.grpc.schema import Message, enum_name
+
+_KINDS = {
+    "POREP_SEAL_COMMIT": "porep",
+    "SNAP_DEALS_UPDATE": "snap",
+    "WINDOW_POST_PARTITION": "window-post",
+    "WINNING_POST": "winning-post",
+}
+_USUAL_PRIORITIES = {"winning-post": Priority.CRITICAL, "window-post": Priority.HIGH}
+_NON_INTERACTIVE = {
+    proof.number for proof in SEAL_PROOFS.values() if proof.variant is Variant.NON_INTERACTIVE
+}
+_READABLE_CHARACTERS = 80
+
+
+def to_request(submit: Message, deadline: float | None = None) -> Request:
+    """Hashes the inputs, so it belongs on a thread."""
+    if (kind := _KINDS.get(enum_name(submit, "proof_kind") or "")) is None:
+        raise InputError(f"proof_kind must be one of {', '.join(_KINDS)}")
+    fields = {"registered_proof": submit.registered_proof} | _fields(kind, submit)
+    try:
+        msgspec.convert(fields, KINDS[kind])
+    except msgspec.ValidationError as error:
+        raise InputError(str(error)) from None
+    _check_sector_size(submit)
+    request = Request(kind, [*_inputs(submit)], fields, None, _priority(kind, submit), deadline)
+    return dataclasses.replace(request, id=_job_id(submit.request_id, examine(request, None).digest()))
+
+
+def _job_id(request_id: str, digest: str) -> str:
+    """Curio's ids have spaces and brackets, and come again with other payloads."""
+    readable = "-".join(re.findall("[A-Za-z0-9]+", request_id[:_READABLE_CHARACTERS])) or "job"
+    return f"{readable}.{hashlib.sha256((digest + request_id).encode()).hexdigest()[:24]}"
+
+
+def _fields(kind: str, submit: Message) -> dict[str, Any]:
+    if kind == "porep":
+        if submit.registered_proof in _NON_INTERACTIVE:
+            raise InputError(
+                "a non-interactive PoRep must be aggregated with SnarkPack, which cuzk does not do. "
+                "`cuzk prove` gives its circuit proofs"
+            )
+        # No miner has the number 0, which is what a field reads as when it is left out.
+        return {"miner": submit.miner_id, "sector": submit.sector_number} if submit.miner_id else {}
+    if kind == "window-post" and submit.partition_index and submit.registered_proof < FIRST_WINDOW_V1_2:
+        raise InputError("partition_index must be 0 for a WindowPoSt older than V1_2")
+    names = ("comm_r_old", "comm_r_new", "comm_d_new") if kind == "snap" else ("randomness",)
+    for name in names:
+        if (length := len(getattr(submit, name))) != SCALAR_BYTES:
+            raise InputError(f"{name} must have {SCALAR_BYTES} bytes, and has {length}")
+    return {name: getattr(submit, name).hex() for name in names}
+
+
+def _check_sector_size(submit: Message) -> None:
+    """Curio leaves it out of a proof-share SnapDeals request."""
+    size = SECTOR_SIZES[submit.registered_proof % len(SECTOR_SIZES)]
+    if submit.sector_size not in (0, size.bytes):
+        raise InputError(
+            f"sector_size is {submit.sector_size}, "
+            f"but registered_proof {submit.registered_proof} is for {size.bytes} bytes"
+        )
+
+
+def _inputs(submit: Message) -> list[Inline]:
+    one, several = submit.vanilla_proof, submit.vanilla_proofs
+    if bool(one) == bool(several):
+        raise InputError("a request has either vanilla_proof or vanilla_proofs")
+    if len(several) > MAX_INPUTS:
+        raise InputError(f"vanilla_proofs: more than the limit of {MAX_INPUTS:,}")
+    named = [Inline(data, f"vanilla_proofs[{number}]") for number, data in enumerate(several)]
+    return named or [Inline(one, "vanilla_proof")]
+
+
+def _priority(kind: str, submit: Message) -> Priority:
+    if not submit.priority:
+        return _USUAL_PRIORITIES.get(kind, Priority.NORMAL)
+    if (name := enum_name(submit, "priority")) is None:
+        raise InputError(f"there is no priority {submit.priority}")
+    return Priority[name]

@@ -1,0 +1,35 @@
+"""Workers that parse a full-size job for real, and then pretend to prove it in a small circuit's slot."""
+
+import dataclasses
+import hashlib
+import json
+
+import numpy as np
+
+from engine.pipeline.job import Statement
+from engine.pipeline.payload import read_task
+from support.fakes import FAKE, SCRIPT_BYTES, FakeSynthesiser
+
+
+def fingerprint(task):
+    return hashlib.sha256(repr([task.circuit_name, task.public_inputs(0)]).encode()).hexdigest()
+
+
+class ParsingSynthesiser(FakeSynthesiser):
+    """Its jobs' proofs are the `fake_proof` of their `fingerprint`."""
+
+    def parse(self, payload, folder):
+        task = read_task(payload, folder)
+        (folder.parent / payload.digest()).write_text(fingerprint(task))
+        return Statement("wpost-2k", [[]] * task.partitions, task.note)
+
+    def synthesise(self, payload, folder, partition, slot):
+        script = {
+            "tag": (folder.parent / payload.digest()).read_text(),
+            "partition": partition,
+            "crash": None,
+        }
+        slot.map()[:SCRIPT_BYTES] = np.frombuffer(json.dumps(script).ljust(SCRIPT_BYTES).encode(), np.uint8)
+
+
+PARSING = dataclasses.replace(FAKE, synthesis=f"{__name__}:ParsingSynthesiser")
