@@ -128,7 +128,7 @@ def load_settings(file: Path | None = None, options: Mapping[str, object] | None
                 raise InputError(f"{variable} is no setting. Did you mean {nearest}?")
     for key, value in (options or {}).items():
         if value is not None:
-            with about(f"--{key.removesuffix('.listen').split('.')[-1]}"):
+            with about(f"--{key.split('.')[-1]}"):
                 values[key] = _convert(key, str(value), Path.cwd())
     settings: Settings = _build(Settings, values)
     return settings

@@ -294,3 +294,13 @@ async def test_keys_are_preloaded_and_evicted(client, stage):
     assert (await keys(), (await client.call("EvictSRS", circuit_id="wpost-2k")).was_loaded) == ([], False)
     for method in ("PreloadSRS", "EvictSRS"):
         assert await code_of(client.call(method, circuit_id="porep")) == grpc.StatusCode.INVALID_ARGUMENT
+
+
+async def test_preload_does_not_claim_a_key_while_no_device_runs(engine, client, stage):
+    await client.prove(scripted_submit("a"))
+    stage.set("hold start")
+    engine.plant.devices[0].worker.kill()
+    await until(lambda: not engine.keys.is_loaded("wpost-2k"))
+    assert await code_of(client.call("PreloadSRS", circuit_id="wpost-2k")) == grpc.StatusCode.UNAVAILABLE
+    stage.clear("hold start")
+    await until(lambda: engine.keys.is_loaded("wpost-2k"))

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-from engine.errors import CuzkError, InputError
+from engine.errors import CuzkError, DeviceError, InputError
 from engine.filecoin.circuits import find_circuit
 from engine.pipeline.engine import Engine
 from engine.pipeline.messages import STAGES, JobReport, State
@@ -100,6 +100,8 @@ class Methods:
         circuit, start = (await call.read()).circuit_id, time.monotonic()
         was_loaded = self._engine.keys.is_loaded(circuit)
         await self._engine.keys.preload(circuit)
+        if not self._engine.keys.is_loaded(circuit):
+            raise DeviceError(f"the key of {circuit} is not loaded yet, and will be once a device is running")
         milliseconds = 0 if was_loaded else round(1000 * (time.monotonic() - start))
         return {"already_loaded": was_loaded, "load_time_ms": milliseconds}
 

@@ -52,7 +52,7 @@ async def grpc_server(engine: Engine, metrics: Metrics, address: Tcp | Unix) -> 
         await server.start()
         engine.journal.notice("info", f"Listening for gRPC on {address}")
         if engine.settings.dev:
-            engine.journal.notice("warning", "Development keys are in use: Curio will reject every proof")
+            engine.journal.notice("warning", "Development keys are in use: no chain accepts these proofs")
         yield address
     finally:
         await server.stop(_FAREWELL_SECONDS)
