@@ -7,8 +7,6 @@ from msgspec import Meta, Raw, Struct
 from engine.documents import parse_json
 from engine.errors import InputError, about
 
-MAX_C1_BYTES = 256 * 2**20
-
 Bytes32 = Annotated[list[Annotated[int, Meta(ge=0, le=255)]], Meta(min_length=32, max_length=32)]
 
 

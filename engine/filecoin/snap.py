@@ -19,6 +19,8 @@ from engine.r1cs.circuit import Circuit
 from engine.r1cs.witness import Witness, solve
 from engine.tasks import Kind, Source
 
+Named = dict[str, Scalars]
+
 _TREES = {"old": "the old replica's", "data": "the data's", "new": "the new replica's"}
 
 
@@ -85,19 +87,19 @@ class Snap:
             for bad, cause in records.checks:
                 if bad.any():
                     raise InputError(cause)
-            witness = solve(circuit, {}, self._given(partition, records), out)
+            self._check_nodes(partition, records)
+            given = {name: values[0] for name, values in records.elements.items()}
+            witness = solve(circuit, {}, given | self._shared(partition, given), out)
             computed = {name: witness.numbers[at] for name, at in circuit.watched.items()}
-            self._check_commitments(computed["comm_r"])
-            self._check_challenges(partition, records, computed)
-            if computed["comm_d"].tobytes() != self.update.comm_d_new:
-                raise InputError("the apex leaves do not lead to comm_d_new")
+            self._check_commitments(given, computed)
+            _check_paths(given, computed)
             return witness
 
-    def _given(self, partition: int, records: Records) -> dict[str, Scalars]:
-        shape, given = self.update.shape, {name: values[0] for name, values in records.elements.items()}
+    def _shared(self, partition: int, given: Named) -> Named:
+        """What the circuit takes once, or only in part, of what the vanilla proof has for each challenge."""
+        shape, statement = self.update.shape, to_scalars(self.public_inputs(partition))
         data_siblings = given["data siblings"].reshape(shape.challenges, -1, SCALAR_WORDS)
-        statement = to_scalars(self.public_inputs(partition))
-        return given | {
+        return {
             PUBLIC: statement,
             "statement": statement,
             "old root": given["old roots"][0],
@@ -106,31 +108,31 @@ class Snap:
             "above apex": data_siblings[0, shape.random_bits :],
         }
 
-    def _check_commitments(self, computed: Scalars) -> None:
-        for age, comm_r in zip(("old", "new"), computed, strict=True):
+    def _check_nodes(self, partition: int, records: Records) -> None:
+        size, nodes = self.update.shape.size, np.array(self.update.challenges(partition), np.uint64)
+        for tree, whose in _TREES.items():
+            indices = path_indices(nodes, size.data_arities if tree == "data" else size.arities)
+            stated = records.numbers[f"{tree} indices"].reshape(indices.shape)
+            _expect(stated, indices, f"{whose} path is not of the node that comm_r_new asks for")
+
+    def _check_commitments(self, given: Named, computed: Named) -> None:
+        for age, comm_r in zip(("old", "new"), computed["comm_r"], strict=True):
             if comm_r.tobytes() != getattr(self.update, f"comm_r_{age}"):
                 raise InputError(f"comm_c and {_TREES[age]} root do not hash to comm_r_{age}")
+        comm_d_new = pack_elements([self.update.comm_d_new])
+        _expect(given["data roots"], comm_d_new, "the data's root is not comm_d_new")
+        if (computed["comm_d"] != comm_d_new).any():
+            raise InputError("the apex leaves do not lead to comm_d_new")
 
-    def _check_challenges(self, partition: int, records: Records, computed: dict[str, Scalars]) -> None:
-        shape, given = self.update.shape, {name: values[0] for name, values in records.elements.items()}
-        nodes = np.array(self.update.challenges(partition), np.uint64)
-        for tree, whose in _TREES.items():
-            indices = path_indices(nodes, shape.size.data_arities if tree == "data" else shape.size.arities)
-            stated = records.numbers[f"{tree} indices"].reshape(indices.shape)
-            _expect(stated, indices, f"{whose} path is not of the node that the statement asks for")
-        _expect(
-            given["data roots"], pack_elements([self.update.comm_d_new]), "the data's root is not comm_d_new"
-        )
-        apex = given["apex"][(nodes >> shape.levels_below_apex) % len(given["apex"])]
-        _expect(computed["apex leaves"], apex, "the data's path does not lead to its apex leaf")
-        _expect(
-            computed["new leaves"],
-            given["new leaves"],
-            "the new leaf is not the old one plus the encoded data",
-        )
-        for tree in ("old", "new"):
-            for roots in (computed[f"{tree} roots"], given[f"{tree} roots"]):
-                _expect(roots, given[f"{tree} roots"][0], f"{_TREES[tree]} path does not lead to its root")
+
+def _check_paths(given: Named, computed: Named) -> None:
+    _expect(computed["data roots"], computed["apex leaves"], "the data's path does not lead to its apex leaf")
+    _expect(
+        computed["new leaves"], given["new leaves"], "the new leaf is not the old one plus the encoded data"
+    )
+    for tree in ("old", "new"):
+        for roots in (computed[f"{tree} roots"], given[f"{tree} roots"]):
+            _expect(roots, given[f"{tree} roots"][0], f"{_TREES[tree]} path does not lead to its root")
 
 
 def _expect(values: NDArray[np.uint64], expected: NDArray[np.uint64], fault: str) -> None:

@@ -102,7 +102,8 @@ def build_snap(shape: SnapShape) -> Circuit:
 
         apex_leaf = _look_up(c, apex, random[shape.levels_below_apex :])
         below_apex = _siblings(c, "below apex", [2] * shape.levels_below_apex)
-        c.watch("apex leaves", assert_path(c, data, node, below_apex, apex_leaf, sha256_node))
+        c.watch("apex leaves", apex_leaf)
+        c.watch("data roots", assert_path(c, data, node, below_apex, apex_leaf, sha256_node))
     return c.finish()
 
 

@@ -10,8 +10,8 @@ from engine.cache import cached
 from engine.filecoin.circuits import CIRCUITS, load_circuit
 
 RECORDED = json.loads((DATA / "fingerprints.json").read_text())
-# Each of these takes a minute, so tests/with_reference has them among its slow tests.
-LARGEST = ("wpost-32g", "wpost-64g")
+# These would double the time that this file takes. tests/with_reference has them among its slow tests.
+LARGEST = ("wpost-32g", "wpost-64g", "snap-512m", "snap-64g")
 
 
 @pytest.mark.parametrize("name", [name for name in CIRCUITS if name not in LARGEST])

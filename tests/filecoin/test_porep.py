@@ -5,17 +5,17 @@ import functools
 import json
 import operator
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.circuits import R
 from support.paths import SECTOR_2K, SECTOR_2K_V1, public_data
+from support.tasks import file_task, job_task, satisfies
 
-from engine.backends.base import Vector
 from engine.errors import InputError
 from engine.filecoin.circuits import load_circuit
 from engine.filecoin.porep import PorepJob
-from engine.groth16.qap import load_matrix
 from engine.tasks import Source
 
 TEXT = SECTOR_2K.read_bytes()
@@ -53,11 +53,33 @@ def modulus(_):
 
 @pytest.mark.parametrize("path", [SECTOR_2K, SECTOR_2K_V1, "c1/sector-8MiB.json"])
 def test_the_witness_satisfies_every_row(cpu, path):
-    circuit, witness = synthesise((public_data(path) if isinstance(path, str) else path).read_bytes())
-    wires = Vector(witness.numbers, witness.bits, circuit.wide)
-    a, b, c = (cpu.apply(load_matrix(cpu, circuit.matrix(which)), wires, circuit.rows) for which in range(3))
-    cpu.multiply(a, a, b)
-    assert cpu.first_difference(a, c) is None
+    assert satisfies(cpu, file_task((public_data(path) if isinstance(path, str) else path).read_bytes()), 0)
+
+
+@pytest.mark.parametrize(
+    ("path", "miner", "sector"), [(SECTOR_2K_V1, 1000, 1), ("c1/sector-8MiB.json", 1006, 1498)]
+)
+def test_replica_id_is_recomputed_from_the_miner_and_the_sector(path, miner, sector):
+    inputs = [(public_data(path) if isinstance(path, str) else path).read_bytes()]
+    fields = {"kind": "porep", "miner": miner, "sector": sector}
+    assert job_task(fields, inputs).note is None
+    for name in ("miner", "sector"):
+        with pytest.raises(InputError, match=r"^input 0: replica_id is not that of miner"):
+            job_task(fields | {name: 0}, inputs)
+
+
+@pytest.mark.parametrize(
+    "fields", [{"miner": 1}, {"sector": 0}, {"miner": -1, "sector": 1}, {"miner": 1, "sector": 2**64}]
+)
+def test_a_bad_miner_or_sector_is_refused(fields):
+    with pytest.raises(msgspec.ValidationError, match="miner and sector are"):
+        job_task({"kind": "porep"} | fields, [])
+
+
+def test_a_non_interactive_seal_says_that_it_is_not_aggregated():
+    c1 = json.loads(changed(SECOND[:2], lambda partitions: partitions * 13))
+    c1["registered_proof"] = "StackedDrg2KiBV1_2_Feat_NonInteractivePoRep"
+    assert "SnarkPack" in file_task(json.dumps(c1).encode()).note
 
 
 @pytest.mark.parametrize(

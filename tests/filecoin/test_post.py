@@ -6,31 +6,26 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.circuits import R
-from support.paths import DATA, ROOT
-from support.tasks import file_task, job_task, read_job, satisfies
+from support.tasks import (
+    WINDOW,
+    WINDOW_V1,
+    WINNING,
+    file_task,
+    flip,
+    job_task,
+    put,
+    read_job,
+    satisfies,
+    synthesise,
+)
 
 from engine.errors import InputError
 from engine.filecoin.circuits import load_circuit
 from engine.r1cs.witness import Witness
 
-WINDOW, WINNING = ROOT / "examples" / "window-2KiB.json", ROOT / "examples" / "winning-2KiB.json"
-WINDOW_V1 = DATA / "window-2KiB-v1.json"
 # Sectors 12, 3 and 5, so the first input is alone in the second partition.
 FIELDS, INPUTS = read_job(WINDOW.read_bytes())
 COMM_R, PATH_COUNT, FIRST_LEAF, FIRST_SIBLING, COMM_C = 8, 48, 92, 140, len(INPUTS[0]) - 64
-
-
-def synthesise(fields, inputs, partition=0):
-    task = job_task(fields, inputs)
-    return task.witness(load_circuit(task.circuit_name), partition)
-
-
-def put(data, at, new):
-    return data[:at] + new + data[at + len(new) :]
-
-
-def flip(data, at, bit=0):
-    return put(data, at, bytes([data[at] ^ 1 << bit]))
 
 
 @pytest.mark.parametrize(("path", "partitions"), [(WINDOW, 2), (WINDOW_V1, 2), (WINNING, 1)])

@@ -28,7 +28,15 @@ def reference(*arguments, params=None, check=True):
     return subprocess.run(command, env=os.environ | folders, check=check, stdout=subprocess.PIPE, text=True)
 
 
-def rust_accepts(*arguments, params):
+def rust_made_keys(circuit):
+    """The folder in which the reference has made the circuit's keys, now or in an earlier run."""
+    folder = Path(os.environ["XDG_CACHE_HOME"]) / "rust-made-keys"
+    folder.mkdir(parents=True, exist_ok=True)
+    reference("params", circuit, params=folder)
+    return folder
+
+
+def rust_accepts(*arguments, params=None):
     """Whether a verifying command of the reference does. Any failure to decide is an error."""
     status = reference(*arguments, params=params, check=False).returncode
     assert status in (0, 1)

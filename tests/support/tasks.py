@@ -12,6 +12,19 @@ from engine.groth16.prove import Prover, assemble
 from engine.groth16.qap import load_matrix
 from engine.groth16.verify import verify
 from engine.tasks import Source
+from support.paths import DATA, ROOT
+
+# Jobs that the reference made from sectors that it sealed.
+WINDOW, WINNING, SNAP = (ROOT / "examples" / f"{kind}-2KiB.json" for kind in ("window", "winning", "snap"))
+WINDOW_V1 = DATA / "window-2KiB-v1.json"
+
+
+def put(data, at, new):
+    return data[:at] + new + data[at + len(new) :]
+
+
+def flip(data, at, bit=0):
+    return put(data, at, bytes([data[at] ^ 1 << bit]))
 
 
 def read_job(data):
@@ -30,6 +43,11 @@ def job_task(fields, inputs):
 def file_task(data):
     """Of a C1 output, or of a job document with inline inputs."""
     return job_task(*read_job(data)) if b'"kind"' in data else job_task({"kind": "porep"}, [data])
+
+
+def synthesise(fields, inputs, partition=0):
+    task = job_task(fields, inputs)
+    return task.witness(load_circuit(task.circuit_name), partition)
 
 
 def satisfies(backend, task, partition):

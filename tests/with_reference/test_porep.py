@@ -4,27 +4,23 @@ import base64
 import json
 
 import pytest
-from support.circuits import every_wire, fingerprint, rows
+from support.circuits import every_wire, rows
 from support.command import cuzk
 from support.paths import SECTOR_2K, SECTOR_2K_V1, public_data
-from support.reference import reference, rust_accepts
+from support.reference import reference, rust_accepts, rust_made_keys
+from support.tasks import file_task, job_task, prove, satisfies
 
 from engine.filecoin.circuits import load_circuit
 from engine.filecoin.parameters import Parameters
 from engine.filecoin.porep import PorepJob
+from engine.filecoin.seal import SEAL_PROOFS, Seal
 from engine.tasks import Source
 
 pytestmark = pytest.mark.reference
 slow = pytest.mark.slow
 
-
-@pytest.mark.parametrize(
-    "size", ["2k", "8m", "512m", pytest.param("32g", marks=slow), pytest.param("64g", marks=slow)]
-)
-def test_fingerprints(size):
-    assert fingerprint(load_circuit(f"porep-{size}")) == json.loads(
-        reference("fingerprint", f"porep-{size}").stdout
-    )
+SYNTHETIC = "StackedDrg2KiBV1_1_Feat_SyntheticPoRep"
+NON_INTERACTIVE = "StackedDrg2KiBV1_2_Feat_NonInteractivePoRep"
 
 
 def test_a_range_of_rows():
@@ -69,8 +65,39 @@ def test_verify_seal_accepts_our_proof_of_a_real_sector(tmp_path):
     assert rust_accepts("verify", *arguments, params=Parameters.at(None, dev=True).folder)
 
 
-@slow
-def test_verify_seal_accepts_our_proof_under_rust_made_keys(tmp_path):
-    reference("params", "porep-2k", params=tmp_path)
-    assert cuzk("prove", SECTOR_2K, "-o", tmp_path / "proof", "--dev", "--params", tmp_path).returncode == 0
-    assert rust_accepts("verify", SECTOR_2K, tmp_path / "proof", params=tmp_path)
+@pytest.mark.parametrize("proof", SEAL_PROOFS.values(), ids=SEAL_PROOFS)
+def test_public_inputs(proof):
+    miner, sector = 2**63 + 300, 2**40 + 7
+    comm_r, comm_d, ticket, seed = (bytes([n] * 32) for n in (1, 2, 3, 4))
+    seal = Seal(proof, proof.replica_id(miner, sector, ticket, comm_d), comm_d, comm_r, seed)
+    lines = reference("inputs", proof.name, "--miner", miner, "--sector", sector).stdout.splitlines()
+    theirs = [[int(value, 16) for value in json.loads(line)] for line in lines]
+    assert [seal.public_inputs(partition) for partition in range(proof.partitions)] == theirs
+
+
+def test_every_partition_of_a_non_interactive_seal_has_a_witness(cpu, tmp_path):
+    reference("seal", NON_INTERACTIVE, tmp_path / "c1")
+    task = file_task((tmp_path / "c1").read_bytes())
+    assert [satisfies(cpu, task, partition) for partition in range(task.partitions)] == [True] * 13
+
+
+@pytest.mark.parametrize(
+    ("proof", "keys"),
+    [
+        (SYNTHETIC, "ours"),
+        *(
+            pytest.param(proof, "rust", marks=slow)
+            for proof in ("StackedDrg2KiBV1_1", SYNTHETIC, NON_INTERACTIVE)
+        ),
+    ],
+)
+def test_the_rust_verifier_accepts_our_proof_of_a_new_seal(cpu, proof, keys, tmp_path):
+    c1, parameters = (
+        tmp_path / "c1",
+        Parameters.at(rust_made_keys("porep-2k") if keys == "rust" else None, dev=True),
+    )
+    reference("seal", proof, c1)
+    task = job_task({"kind": "porep", "miner": 1000, "sector": 1}, [c1.read_bytes()])
+    (tmp_path / "proof").write_bytes(prove(cpu, task, parameters))
+    assert rust_accepts("verify", c1, tmp_path / "proof", params=parameters.folder)
+    assert not rust_accepts("verify", c1, tmp_path / "proof", "--sector", 2, params=parameters.folder)

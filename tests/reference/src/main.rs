@@ -14,10 +14,10 @@ use anyhow::Result;
 use circuits::{act, Action};
 use clap::{Args, Parser};
 use filecoin_proofs::{with_shape, MerkleTreeTrait};
-use filecoin_proofs_api::{seal::seal_commit_phase2, ProverId};
+use filecoin_proofs_api::{seal::get_seal_inputs, seal::seal_commit_phase2, ProverId};
 use jobs::Job;
-use serde_json::json;
-use systems::{watch, Fingerprint, Rows, Witness};
+use serde_json::{json, Value};
+use systems::{hex_of, watch, Fingerprint, Rows, Witness};
 
 #[derive(Args)]
 struct Sector {
@@ -57,6 +57,14 @@ enum Command {
     Snap { registered_proof: usize, job: PathBuf },
     /// Check the vanilla proofs of a C1 output or a job: exit 0 if they hold, 1 if they do not.
     Check { input: PathBuf },
+    /// Print a seal's public inputs, a line for each partition.
+    ///
+    /// The bytes of its comm_r are all 1, of comm_d 2, of the ticket 3 and of the seed 4.
+    Inputs {
+        proof: String,
+        #[command(flatten)]
+        at: Sector,
+    },
     /// Make random parameters for a circuit such as porep-2k.
     Params { circuit: String },
     /// Run seal_commit_phase2 and print the seconds that it took.
@@ -106,6 +114,12 @@ fn run(command: Command) -> Result<bool> {
                     let c1 = porep::read(&input)?;
                     with_shape!(c1.registered_proof.sector_size().0, check, c1)
                 }
+            }
+        }
+        Command::Inputs { proof, at } => {
+            let (proof, sector) = (serde_json::from_value(json!(proof))?, at.sector.into());
+            for inputs in get_seal_inputs(proof, [1; 32], [2; 32], at.prover(), sector, [3; 32], [4; 32])? {
+                println!("{}", inputs.iter().map(hex_of).collect::<Value>());
             }
         }
         Command::Params { circuit } => {

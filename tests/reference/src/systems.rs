@@ -72,7 +72,7 @@ impl<W: Watcher> ConstraintSystem<Fr> for System<'_, W> {
     }
 }
 
-fn hex_of(value: &Fr) -> String {
+pub fn hex_of(value: &Fr) -> String {
     hex::encode(value.to_bytes_be())
 }
 
