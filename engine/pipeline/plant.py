@@ -20,6 +20,7 @@ from engine.pipeline.pool import Pool
 
 _PROCESS_BYTES = 80 * 2**20
 _GPU_PROCESS_BYTES = 600 * 2**20
+_SPARE_WORKERS = 1
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,17 @@ class Errand:
     is_critical: bool = False
 
 
+def _synthesis_workers(settings: Settings, devices: int) -> int:
+    by_cores: int = max(1, min(joblib.cpu_count() // 2, 4 * devices))
+    return settings.pipeline.synthesis_workers or by_cores
+
+
+def process_bytes(settings: Settings, is_cuda: bool, devices: int) -> int:
+    """What the engine and its workers take before any job. Each device has a verification worker."""
+    others = 1 + _synthesis_workers(settings, devices) + _SPARE_WORKERS + devices
+    return others * _PROCESS_BYTES + devices * (_GPU_PROCESS_BYTES if is_cuda else _PROCESS_BYTES)
+
+
 class Plant:
     def __init__(self, settings: Settings, journal: Journal, targets: Targets) -> None:
         self._settings, self._journal, self._targets = settings, journal, targets
@@ -51,7 +63,7 @@ class Plant:
         self.placement = Placement(
             host_budget(settings.memory.host), slots, lambda text: journal.notice("info", text)
         )
-        self.synthesis = Pool("synthesis", targets.synthesis, spare=1)
+        self.synthesis = Pool("synthesis", targets.synthesis, spare=_SPARE_WORKERS)
         self.verification = Pool("verification", targets.verification)
         self.on_device_change: Callable[[Device], None] = lambda device: None
         self.on_progress: Callable[[str, float], None] = lambda task, fraction: None
@@ -129,12 +141,9 @@ class Plant:
         self.devices.append(device)
         self._was_up[device] = False
         device.worker.start()
-        by_cores = max(1, min(joblib.cpu_count() // 2, 4 * len(self.devices)))
-        self.synthesis.grow(self._settings.pipeline.synthesis_workers or by_cores)
+        self.synthesis.grow(_synthesis_workers(self._settings, len(self.devices)))
         self.verification.grow(len(self.devices))
-        others = 1 + len(self.synthesis.workers) + len(self.verification.workers)
-        per_device = _GPU_PROCESS_BYTES if self._is_cuda else _PROCESS_BYTES
-        self.placement.process_bytes = others * _PROCESS_BYTES + len(self.devices) * per_device
+        self.placement.process_bytes = process_bytes(self._settings, self._is_cuda, len(self.devices))
 
     def _device_changed(self, device: Device) -> None:
         worker = device.worker
