@@ -41,7 +41,7 @@ class SampleJobs:
 
     async def submit(self, circuit: str, priority: Priority) -> str:
         number = next(self._numbers[circuit])
-        request = await asyncio.to_thread(self._request, circuit, number)
+        request = await asyncio.to_thread(self.request, circuit, number)
         deadline = time.time() + _EPOCH_SECONDS if priority == Priority.CRITICAL else None
         id = f"{circuit.partition('-')[0]}-{number}"
         await self._engine.submit(replace(request, id=id, priority=priority, deadline=deadline))
@@ -77,7 +77,7 @@ class SampleJobs:
                 await asyncio.sleep(0.1)
             await asyncio.sleep(stream.pause)
 
-    def _request(self, circuit: str, seed: int) -> Request:
+    def request(self, circuit: str, seed: int) -> Request:
         data = sample(circuit, seed)
         document = split_document(data)
         if "kind" not in document:

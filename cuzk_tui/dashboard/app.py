@@ -54,7 +54,7 @@ class Dashboard(App[None]):
         return self.board
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        actions = [(c.meaning, c.shown, c.action) for c in offered(self._is_read_only) if c.keys != "colon"]
+        actions = [(c.meaning, c.shown, c.action) for c in offered(self._is_read_only) if c.shown != ":"]
         actions += [(f"Show {name}", str(digit), f"panel({digit})") for digit, name in enumerate(PANELS, 1)]
         for title, key, action in actions:
             yield SystemCommand(title, f"Key: {key}", functools.partial(self.run_action, action))

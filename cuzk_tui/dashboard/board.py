@@ -55,6 +55,7 @@ class Board(Screen[None]):
         yield self._keys
 
     def redraw(self) -> None:
+        self.set_class(not self.jobs.fleet.is_live, "stale")
         for widget in self.query(Lines):
             widget.redraw()
         self._fit_timeline()
@@ -90,9 +91,6 @@ class Board(Screen[None]):
 
     def on_resize(self) -> None:
         self._arrange()
-
-    def on_screen_resume(self) -> None:
-        self.redraw()
 
     def _arrange(self) -> None:
         width, height = self.size

@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from msgspec import Raw, defstruct
+
 from cuzk_tui.dashboard.node import Node
 from engine.documents import parse_json
 from engine.errors import InputError
@@ -11,6 +13,8 @@ from engine.pipeline.messages import Event, JobReport, Spans, Status
 from engine.service.protocol import ROOT, Online, Reply
 
 _EVENT: Any = Event
+# Jobs and spans are most of a status, and only the chosen node's are read.
+_OUTLINE: Any = defstruct("Outline", [("jobs", Raw), ("spans", Raw)], bases=(Status,), kw_only=True)
 
 
 class Fleet:
@@ -28,6 +32,8 @@ class Fleet:
         self.has_news = True
         self.on_reply: Callable[[Reply], None] = lambda reply: None
         self._is_settled = False
+        self._payloads: dict[str, bytes] = {}
+        """Each node's latest status, to be read in full if it is chosen."""
         if node:
             self.choose(node)
 
@@ -67,11 +73,9 @@ class Fleet:
             case ["status" | "online"] if not payload:
                 if not chosen:
                     self.nodes.pop(name, None)
+                    self._payloads.pop(name, None)
             case ["status"]:
-                status = parse_json(payload, Status)
-                if self._node(name).take_status(status, is_retained, self.clock()) and chosen:
-                    chosen.take_details(status)
-                    self.has_news = True
+                self._take_status(name, payload, is_retained, chosen)
             case ["online"]:
                 online = parse_json(payload, Online).online
                 self._node(name).online, self.has_news = online, True
@@ -87,6 +91,16 @@ class Fleet:
                 event = parse_json(payload, _EVENT)
                 chosen.take_spans(event.spans) if isinstance(event, Spans) else chosen.take_notices([event])
 
+    def _take_status(self, name: str, payload: bytes, is_retained: bool, chosen: Node | None) -> None:
+        status: Status = parse_json(payload, Status if chosen else _OUTLINE)
+        if not chosen:
+            status.jobs, status.spans = [], []
+        if self._node(name).take_status(status, is_retained, self.clock()):
+            self._payloads[name] = payload
+            if chosen:
+                chosen.take_details(status)
+                self.has_news = True
+
     def _node(self, name: str) -> Node:
         if name not in self.nodes:
             self.nodes[name] = Node(name)
@@ -99,4 +113,8 @@ class Fleet:
             self.chosen.forget_details()
         self.chosen, self.has_news = node, True
         if node.status:
+            try:
+                node.status = parse_json(self._payloads[node.name], Status)
+            except InputError:
+                self.malformed += 1
             node.take_details(node.status)

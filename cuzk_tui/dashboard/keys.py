@@ -46,7 +46,7 @@ COMMANDS = (
     Command("n", "n", "next_node", "Look into the next node", "node"),
     Command("t", "t", "switch_theme", "Light or dark theme", "theme"),
     Command("escape", "esc", "back", "Back, or clear the filter"),
-    Command("colon", ":", "command_palette", "Command palette", "commands"),
+    Command("colon,ctrl+p", ":", "command_palette", "Command palette", "commands"),
 )
 _MOVES = (
     ("1-8", "One panel alone, and back"),

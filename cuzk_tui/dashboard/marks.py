@@ -88,6 +88,11 @@ def deadline(job: JobReport, now: float) -> Part:
     return (f"✓ {left}", "good") if margin >= 0 else (f"! {left}", "bad.strong")
 
 
+def in_use(busy: int, capacity: int) -> str:
+    """Critical jobs have slots and a worker beyond the capacity."""
+    return f"{busy}/{capacity}" if busy <= capacity else f"{capacity}+{busy - capacity}/{capacity}"
+
+
 def is_card(device: DeviceStatus) -> bool:
     """A GPU has no `card` until NVML has been read."""
     return device.lane != "cpu"

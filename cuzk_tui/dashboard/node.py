@@ -1,5 +1,6 @@
 """What is known of one node, put together from its messages."""
 
+import bisect
 import itertools
 import math
 from collections.abc import Iterable
@@ -13,6 +14,7 @@ _STALE_SECONDS = 5
 # A retained status looks old if the clocks differ, so a live one gets time to follow it.
 _GRACE_SECONDS = 2
 LEVELS = {priority: level for level, priority in enumerate(Priority)}
+_Rank = tuple[int, float, float, str]
 
 
 class Node:
@@ -35,6 +37,8 @@ class Node:
         self.miscounts = 0
         """Statuses in a row that counted other unfinished jobs than are known here."""
         self._head: list[str] = []
+        self._ranks: list[_Rank] = []
+        """Of the unfinished jobs, kept in order, since sorting thousands at every key would be felt."""
         self._colours: dict[str, int] = {}
         self._next_colour = itertools.count()
 
@@ -65,12 +69,9 @@ class Node:
             self.take_job(job)
         count = status.queued + status.running
         if len(self._head) >= count:
-            listed = set(self._head)
-            self.unfinished = {
-                id: job
-                for id, job in self.unfinished.items()
-                if id in listed or (job.submitted or 0) > status.time
-            }
+            for id in self.unfinished.keys() - self._head:
+                if (self.unfinished[id].submitted or 0) <= status.time:
+                    self._drop(id)
         self.miscounts = 0 if len(self.unfinished) == count else self.miscounts + 1
         self.take_spans(status.spans)
         self.take_notices(status.notices)
@@ -81,7 +82,7 @@ class Node:
         if job.state.is_final:
             # Somebody may have asked for an earlier result under an id that is in use again.
             if (job.submitted or 0) >= (self.unfinished.get(job.id, job).submitted or 0):
-                self.unfinished.pop(job.id, None)
+                self._drop(job.id)
                 self.results[job.id] = job
                 _trim(self.results, MOST_RESULTS)
         elif job.state != State.REFUSED:
@@ -89,10 +90,12 @@ class Node:
             if job.id in self.results and self.results[job.id].submitted == job.submitted:
                 return
             self.results.pop(job.id, None)
+            self._drop(job.id)
             self.unfinished[job.id] = job
+            bisect.insort(self._ranks, _rank(job))
 
     def take_list(self, jobs: list[JobReport]) -> None:
-        self.unfinished, self.miscounts = {}, 0
+        self.unfinished, self._ranks, self.miscounts = {}, [], 0
         for job in jobs:
             self.take_job(job)
 
@@ -109,10 +112,10 @@ class Node:
 
     def jobs(self) -> list[JobReport]:
         """The unfinished ones in the order that the node will take them, then results, the latest first."""
-        rest = dict(self.unfinished)
-        head = [rest.pop(id) for id in self._head if id in rest]
+        head = {id: self.unfinished[id] for id in self._head if id in self.unfinished}
+        rest = [self.unfinished[rank[-1]] for rank in self._ranks if rank[-1] not in head]
         ended = sorted(self.results.values(), key=lambda job: -(job.finished or 0))
-        return [*head, *sorted(rest.values(), key=_rank), *ended]
+        return [*head.values(), *rest, *ended]
 
     def colour(self, id: str) -> int:
         """Numbered as they are met, so that neighbours in time differ."""
@@ -120,6 +123,10 @@ class Node:
             self._colours[id] = next(self._next_colour)
             _trim(self._colours, _MOST_COLOURED)
         return self._colours[id]
+
+    def _drop(self, id: str) -> None:
+        if job := self.unfinished.pop(id, None):
+            del self._ranks[bisect.bisect_left(self._ranks, _rank(job))]
 
     def _note_beginnings(self, status: Status) -> None:
         """A span is published when it ends, so until then only the status shows the work."""
@@ -130,8 +137,8 @@ class Node:
         self.began = {item: self.began.get(item, status.time) for item in work}
 
 
-def _rank(job: JobReport) -> tuple[int, float, float]:
-    return LEVELS[job.priority or Priority.NORMAL], job.deadline or math.inf, job.submitted or 0
+def _rank(job: JobReport) -> _Rank:
+    return LEVELS[job.priority or Priority.NORMAL], job.deadline or math.inf, job.submitted or 0, job.id
 
 
 def _trim(items: dict[Any, Any], most: int) -> None:

@@ -56,7 +56,7 @@ _SHARES = (
 
 
 def _full(node: Node, device: DeviceStatus, width: int, rows: int) -> list[Text]:
-    name = device.name.removeprefix("cuda (").removesuffix(")") if marks.is_card(device) else device.name
+    name = device.name.partition(" (")[2].removesuffix(")") or device.name
     title = line((device.lane, "teal.strong"), "  ", (name if name != device.lane else "", "plain.strong"))
     heading = apart(title, joined([_load(device), *_sensors(device)]), width)
     if device.state == "failed":

@@ -2,6 +2,7 @@
 
 from rich.text import Text
 
+from cuzk_tui.dashboard import marks
 from cuzk_tui.dashboard.drawing import apart, as_many_as_fit, bar, line, meter, paragraph, pips
 from cuzk_tui.dashboard.node import Node
 from cuzk_tui.dashboard.panels.base import NodePanel
@@ -42,7 +43,7 @@ def _host(host: HostStatus, width: int) -> list[Text]:
 
 
 def _slots(host: HostStatus, width: int) -> list[Text]:
-    amount = f"{host.slots_in_use} of {host.slots}, {format_size(host.slot_bytes)}"
+    amount = f"{marks.in_use(host.slots_in_use, host.slots)} in use, {format_size(host.slot_bytes)}"
     taken = pips(host.slots_in_use, host.slots, max(0, width - len(amount) - 7), "violet")
     return [apart(line(("Slots ", "plain.strong"), taken), amount, width)]
 

@@ -43,7 +43,7 @@ def _box(stage: StageStatus, status: Status, width: int) -> list[Text]:
         label = label[: width - 2]
         return line((left, frame), (label, label_role), (flat * (width - 2 - len(label)) + right, frame))
 
-    use = f"{stage.busy}/{stage.capacity}"
+    use = marks.in_use(stage.busy, stage.capacity)
     taken = pips(stage.busy, stage.capacity, max(0, inner - len(use) - 6 - is_queue), role)
     body = [
         apart(line(("slots " if is_queue else "busy ", "quiet"), taken), (use, "plain.strong"), inner),
@@ -68,9 +68,9 @@ def _verdict(status: Status, width: int) -> list[Text]:
         loading = [key.circuit for device in status.devices for key in device.keys if key.state == "loading"]
         words += f"No job is running, and the key of {loading[0]} is on its way." if loading else ""
         return paragraph(words or "Idle. Send a job with `cuzk submit INPUT`.", width, "quiet")
-    words += limit.why
-    if limit.setting == "preload":
-        words += " Add its circuit to the setting preload."
-    elif limit.setting:
-        words += f" Raise the setting {limit.setting}."
-    return paragraph(words, width, "good" if _is_healthy(status) else "warn")
+    role = "good" if _is_healthy(status) else "warn"
+    advice = "Add its circuit to" if limit.setting == "preload" else "Raise"
+    remedy = (
+        paragraph(f"{advice} the setting {limit.setting}.", width, f"{role}.strong") if limit.setting else []
+    )
+    return paragraph(words + limit.why, width, role) + remedy

@@ -123,7 +123,7 @@ def _urgent(node: Node, status: Status) -> list[Part]:
     late, timed = sum(margin < 0 for margin in margins), sum(job.deadline is not None for job in urgent)
     parts: list[Part] = []
     if late:
-        parts += [(f"✗ {late:,} of {timed:,} will be late", "bad.strong"), f"by {duration(-min(margins))}"]
+        parts += [(f"✗ {late:,} of {timed:,} late", "bad.strong"), f"by {duration(-min(margins))} or more"]
     elif margins:
         parts += [(f"✓ {len(margins):,} on time", "good.strong"), f"{duration(min(margins))} to spare"]
     if timed > len(margins):

@@ -39,6 +39,7 @@ class TimelinePanel(NodePanel):
         self.lanes = 0
         self.end: float | None = None
         """The right edge, while paused."""
+        self._paused_at = 0.0
         self._frozen: dict[str, list[Span]] = {}
 
     def zoom(self, steps: int) -> None:
@@ -49,6 +50,7 @@ class TimelinePanel(NodePanel):
         node = self.fleet.chosen
         if self.end is None and node and node.status:
             self.end, self._frozen = node.status.time, _by_lane(node, node.status)
+            self._paused_at = self.end
         else:
             self.end, self._frozen = None, {}
         self.redraw()
@@ -57,9 +59,12 @@ class TimelinePanel(NodePanel):
         if self.end is None:
             self.toggle_pause()
         if self.end is not None and (spans := [span for lane in self._frozen.values() for span in lane]):
-            earliest, latest = min(s.start for s in spans), max(self.end, *(s.end for s in spans))
-            self.end = min(max(self.end + quarters * self.seconds / 4, earliest), latest)
+            earliest = min(span.start for span in spans)
+            self.end = min(max(self.end + quarters * self.seconds / 4, earliest), self._paused_at)
         self.redraw()
+
+    def scrolled(self, lines: list[Text], height: int) -> list[Text]:
+        return lines[:1] + super().scrolled(lines[1:], height - 1)
 
     def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Text]:
         lanes = _by_lane(node, status) if self.end is None else self._frozen
@@ -77,7 +82,7 @@ class TimelinePanel(NodePanel):
         known = max(start, min(span.start for spans in lanes.values() for span in spans))
         unknown = min(cells, int((known - start) / self.seconds * cells))
         lines = [line(" " * (names + 1), _axis(cells, self.seconds, status.time - end), (" busy", "quiet"))]
-        for name in sorted(lanes, key=_place):
+        for name in _in_order(lanes, start, is_crowded=len(lanes) >= height):
             filled = _fill(lanes[name], start, self.seconds, cells)[unknown:]
             share = sum(cell.covered for cell in filled) / max(len(filled), 1)
             label = fit((name, "quiet" if name.startswith(("synthesis", "verification")) else "plain"), names)
@@ -99,6 +104,14 @@ def _by_lane(node: Node, status: Status) -> dict[str, list[Span]]:
         start = max([began - 1, *(span.end for span in spans[-20:] if span.stage != _IN_HAND)])
         spans.append(Span(name, partition, _IN_HAND, "", min(start, status.time), status.time))
     return dict(lanes)
+
+
+def _in_order(lanes: dict[str, list[Span]], start: float, is_crowded: bool) -> list[str]:
+    """Where not all fit, the devices' lanes come first and idle lanes last."""
+    names = sorted(lanes, key=_place)
+    if is_crowded:
+        names.sort(key=lambda name: (all(span.end <= start for span in lanes[name]), _place(name)[0] != 1))
+    return names
 
 
 def _place(lane: str) -> tuple[int, int, int, str]:
@@ -158,7 +171,7 @@ def _label(seconds: float) -> str:
 
 def _axis(cells: int, seconds: float, behind: float) -> Text:
     ticks = next(
-        count for count in (6, 5, 4, 2, 1) if count == 1 or (cells >= 12 * count and seconds % count == 0)
+        count for count in (6, 5, 4, 3, 2, 1) if count == 1 or (cells >= 12 * count and seconds % count == 0)
     )
     last = "now┐" if behind <= 0 else f"-{duration(behind)}┐"
     axis = ""
