@@ -1,0 +1,117 @@
+"""The parameter files, and which circuits they and the memory allow."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec import Struct
+
+from cuzk_tui.checks.finding import Finding
+from cuzk_tui.checks.gpu import UsableCard
+from engine.backends.cpu import CpuBackend
+from engine.config import Settings, format_size
+from engine.curves import BLS12_381
+from engine.errors import InputError
+from engine.filecoin.circuits import CIRCUITS, load_circuit
+from engine.filecoin.parameters import Parameters
+from engine.groth16.keys import open_proving_key
+from engine.groth16.plan import footprint
+from engine.pipeline.budget import host_budget
+from engine.pipeline.plant import process_bytes
+
+
+class Verdict(Struct):
+    circuit: str
+    keys: Literal["present", "missing", "unusable"]
+    fit: Literal["resident", "streamed", "too large"] | None = None
+    """Null unless it was sized, for which it must be compiled."""
+    can_prove: bool | None = False
+    """Null if that depends on the fit, and that is unknown."""
+    why: str = ""
+    fix: str | None = None
+
+
+@dataclass(frozen=True)
+class CircuitChecks:
+    settings: Settings
+    cards: list[UsableCard]
+    has_backend: bool
+
+    @property
+    def parameters(self) -> Parameters:
+        return Parameters.at(self.settings.params, self.settings.dev)
+
+    def has_files(self, circuit: str) -> bool:
+        return all(os.path.lexists(self.parameters.path(circuit, suffix)) for suffix in ("params", "vk"))
+
+    def judge(self, circuit: str, is_sized: bool) -> Verdict:
+        verdict = Verdict(circuit, "present" if self.has_files(circuit) else "missing")
+        if is_sized and self.has_backend:
+            self._size(verdict)
+        if verdict.keys == "present" and (fault := self._fault_of_keys(circuit)):
+            verdict.keys, verdict.why = "unusable", fault
+            fetch = f"Fetch them again with `cuzk params fetch {circuit} --replace`."
+            verdict.fix = "Remove both files, and they are made again." if self.settings.dev else fetch
+        if self.has_backend and (
+            verdict.keys == "present" or (verdict.keys == "missing" and self.settings.dev)
+        ):
+            verdict.can_prove = verdict.fit and verdict.fit != "too large"
+        return verdict
+
+    def findings(self, verdicts: list[Verdict], required: Collection[str]) -> list[Finding]:
+        """A circuit that was named or is to be preloaded must be provable."""
+        findings = [self._folder(verdicts)]
+        for each in verdicts:
+            if each.keys == "unusable":
+                findings.append(Finding("parameters", "problem", each.why, each.fix))
+            elif each.fit == "too large" and (each.circuit in required or each.keys == "present"):
+                found, is_required = f"{each.circuit} {each.why}", each.circuit in required
+                findings.append(Finding("circuits", "problem" if is_required else "warning", found, each.fix))
+            if each.keys == "missing" and each.circuit in required and not self.settings.dev:
+                fix = f"Fetch them with `cuzk params fetch {each.circuit}`."
+                findings.append(Finding("parameters", "problem", f"{each.circuit} has no keys", fix))
+        return findings
+
+    def _folder(self, verdicts: list[Verdict]) -> Finding:
+        folder, count = self.parameters.folder, sum(each.keys == "present" for each in verdicts)
+        found = f"{folder} has keys for {count} of {len(CIRCUITS)} circuits"
+        if os.path.lexists(folder) and not (folder.is_dir() and os.access(folder, os.R_OK | os.X_OK)):
+            fix = "Give this user access to it, or name another with --params."
+            return Finding("parameters", "problem", f"{folder} is not a folder that can be read", fix)
+        if self.settings.dev:
+            fix = "No chain accepts their proofs. For real ones, turn dev off."
+            return Finding("parameters", "warning", f"{found}: development keys, made as needed", fix)
+        if not count:
+            fix = "Fetch them with `cuzk params fetch 32GiB`, name their folder with --params, or try --dev."
+            return Finding("parameters", "warning", found, fix)
+        return Finding("parameters", "ok", f"{found}; `cuzk params check` reads them in full")
+
+    def _fault_of_keys(self, circuit: str) -> str | None:
+        """All that can be told without reading the points."""
+        try:
+            verifying = self.parameters.verifying_key(circuit)
+            proving = open_proving_key(self.parameters.path(circuit, "params"), load_circuit(circuit))
+        except InputError as error:
+            return str(error)
+        is_pair = proving.verifying_key.encoded == verifying.encoded
+        return None if is_pair else f"{proving.path}: is from another setup than the .vk beside it"
+
+    def _size(self, verdict: Verdict) -> None:
+        card = max(self.cards, key=lambda card: card.capacity, default=None)
+        need = footprint(card.backend if card else CpuBackend(BLS12_381), load_circuit(verdict.circuit))
+        on_device, budget = need.tables + need.work, host_budget(self.settings.memory.host)
+        on_host = process_bytes(self.settings, bool(card), max(len(self.cards), 1)) + need.witness
+        limits = [("host", on_host + (0 if card else on_device), budget)]
+        limits += [("GPU", on_device + need.witness, card.capacity)] if card else []
+        for where, needed, room in limits:
+            verdict.why = f"needs {format_size(needed)} of {where} memory, of {format_size(max(room, 0))}"
+            if needed > room:
+                more = "a larger card" if where == "GPU" else "more RAM or a higher cgroup limit"
+                verdict.fit, verdict.fix = (
+                    "too large",
+                    f"Raise memory.{where.lower()} if it is set, or use {more}.",
+                )
+                return
+        verdict.fit = "resident" if needed + need.points <= room else "streamed"
+        verdict.why += f", and {format_size(need.points)} more to keep its key there"

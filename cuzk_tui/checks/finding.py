@@ -1,0 +1,15 @@
+"""The outcome of a check."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Level = Literal["ok", "skipped", "warning", "problem"]
+"""A problem would stop the service as it is configured, and a warning would only limit it."""
+
+
+class Finding(Struct):
+    check: str
+    level: Level
+    found: str
+    fix: str | None = None
