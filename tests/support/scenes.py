@@ -134,7 +134,12 @@ def loaded(node="prover-1"):
 
 def failed(node="prover-1"):
     status = loaded(node)
-    broken = _ended(1039, [], NOW - 2, state=State.FAILED, error=_ERROR, fault="input", deadline=NOW - 1)
+    spans = [
+        Span("sector-1039", 3, "queue", "", NOW - 80, NOW - 5),
+        Span("sector-1039", 3, "synthesis", "synthesis 0", NOW - 5, NOW - 2),
+    ]
+    broken = _ended(1039, spans, NOW - 2, state=State.FAILED, error=_ERROR, fault="input", deadline=NOW - 1)
+    broken.partitions = ["done"] * 3 + ["synthesis"] + ["queue"] * 6
     waiting = "no device is running: cannot use the GPU (cudaErrorECCUncorrectable)"
     error = "cannot use the GPU (cudaErrorECCUncorrectable). Repair it, or choose --backend cpu"
     return replace(

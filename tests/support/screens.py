@@ -5,12 +5,16 @@ from contextlib import asynccontextmanager
 
 from cuzk_tui.dashboard.app import Dashboard
 from cuzk_tui.dashboard.fleet import Fleet
+from engine.errors import CuzkError
 from support import scenes
 
 
 class NoLink:
     async def run(self):
         await asyncio.Event().wait()
+
+    async def ask(self, node, control, seconds):
+        raise CuzkError(f"{node} did not answer")
 
 
 class Clock:
