@@ -104,7 +104,12 @@ struct alignas(LIMB_ALIGNMENT) Field {
 
   INLINE Field operator-() const { return Field{} - *this; }
   INLINE Field operator*(const Field& other) const { return montgomery(*this, other); }
-  INLINE Field squared() const { return *this * *this; }
+  INLINE Field squared() const { return montgomery_square(*this); }
+
+  // a · b + c · d.
+  static INLINE Field dot(const Field& a, const Field& b, const Field& c, const Field& d) {
+    return montgomery_dot(a, b, c, d);
+  }
 
   // One shared copy of the product, for code where size matters more than a call.
   static OUTLINE Field times(Field a, Field b) { return a * b; }
@@ -163,6 +168,11 @@ struct Quadratic {
   INLINE Quadratic squared() const {
     const F cross = F::times(c0, c1);
     return {F::times(c0 + c1, c0 - c1), cross + cross};
+  }
+
+  static INLINE Quadratic dot(const Quadratic& a, const Quadratic& b, const Quadratic& c,
+                              const Quadratic& d) {
+    return a * b + c * d;
   }
 
   INLINE Quadratic inverse() const {

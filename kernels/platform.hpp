@@ -46,10 +46,10 @@ INLINE u64 mirror_bits(u64 word) {
   return (word & 0x5555555555555555) << 1 | (word >> 1 & 0x5555555555555555);
 }
 
+// The GPU has none, because it slows an MSM there.
 template <class T>
 INLINE void prefetch(const T* item) {
-  for (unsigned offset = 0; offset < sizeof(T) + 32; offset += 64)
-    __builtin_prefetch((const char*)item + offset);
+  for (u32 offset = 0; offset < sizeof(T) + 32; offset += 64) __builtin_prefetch((const char*)item + offset);
 }
 
 INLINE void lower_to(u64* place, u64 value) {

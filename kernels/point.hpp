@@ -63,6 +63,6 @@ struct Point {
     zz = zz * dx2;
     zzz = zzz * dx3;
     x = dy.squared() - dx3 - q - q;
-    y = dy * (q - x) - y * dx3;
+    y = F::dot(dy, q - x, -y, dx3);
   }
 };

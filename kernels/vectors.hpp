@@ -41,6 +41,15 @@ KERNEL void keep_members(u64 count, F* out, const F* values, const Members* memb
   });
 }
 
+// Replaces each place, counted from `first`, by its position among the members, or by ABSENT.
+template <class F>
+KERNEL void rank_places(u64 count, u32* places, const Members* members, u32 first) {
+  each(count, [=](u64 i) {
+    const u32 place = places[i] - first;
+    places[i] = members[place / 32].has(place % 32) ? members[place / 32].rank(place % 32) : ABSENT;
+  });
+}
+
 // Lowers *first to the first index where a and b differ.
 template <class F>
 KERNEL void first_difference(u64 count, const F* a, const F* b, u64* first) {

@@ -5,6 +5,7 @@ way to launch those kernels, and its own NTT, MSM and subset sum.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,9 @@ from numpy.typing import NDArray
 from engine import _native
 from engine.backends.device import Array, Device
 from engine.curves import SCALAR_BYTES, SCALAR_WORDS, Curve, Group, to_scalars
+
+Pause = Callable[[], object] | None
+"""Called between the steps of a long MSM on a GPU, while none of it runs. It may block."""
 
 SCALAR_BITS = 8 * SCALAR_BYTES
 MAX_POINTS = 2**31
@@ -85,7 +89,9 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    def msm(self, group: Group, points: Array, scalars: Array, index: Array = None) -> bytes:
+    def msm(
+        self, group: Group, points: Array, scalars: Array, index: Array = None, pause: Pause = None
+    ) -> bytes:
         """Σ scalars[i] · points[i], encoded. With `index`, scalar i has point index[i], or none if ABSENT."""
 
     @abstractmethod
@@ -152,6 +158,13 @@ class Backend(ABC):
         kept = self.scalars(count)
         self._each("keep_members", self.field.type, len(values), kept, values, members)
         return kept
+
+    def ranks(self, members: Array, places: NDArray[np.uint32], first: int) -> Array:
+        """For each place, counted from `first`, its position among the members or ABSENT."""
+        ranked = self.empty(len(places), u32)
+        self.device.copy_in(ranked, places)
+        self._each("rank_places", self.field.type, len(places), ranked, members, u32(first))
+        return ranked
 
     def first_difference(self, a: Array, b: Array) -> int | None:
         return self._search("first_difference", self.field.type, len(a), a, b)

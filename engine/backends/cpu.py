@@ -7,6 +7,7 @@ import joblib
 from engine import _native
 from engine.backends.base import (
     Backend,
+    Pause,
     Twiddles,
     ceil_div,
     check_msm,
@@ -48,7 +49,9 @@ class CpuBackend(Backend):
         buckets = min(count, 1 << _WIDEST_WINDOW - 1)
         return self.threads * (8 * min(count, _LONGEST_PIECE) + 2 * group.point_bytes * (buckets + _SLAB))
 
-    def msm(self, group: Group, points: Array, scalars: Array, index: Array = None) -> bytes:
+    def msm(
+        self, group: Group, points: Array, scalars: Array, index: Array = None, pause: Pause = None
+    ) -> bytes:
         check_msm(points, scalars, index)
         count = len(scalars)
         pieces = max(ceil_div(count, _LONGEST_PIECE), ceil_div(self.threads, 16))

@@ -10,6 +10,7 @@ from numpy import uint64 as u64
 from engine.backends.base import (
     SCALAR_BITS,
     Backend,
+    Pause,
     Twiddles,
     ceil_div,
     check_msm,
@@ -51,6 +52,8 @@ class CudaBackend(Backend):
     # An MSM takes as many windows at a time as these allow: 1 GiB of entries, 1.5 GiB of G1 buckets.
     most_entries = 2**28
     most_buckets = 2**23
+    # The buckets that are filled together keep a 32-byte sector each in the second-level cache.
+    range_bits = 18
 
     def __init__(self, curve: Curve, device: CudaDevice) -> None:
         super().__init__(curve, device)
@@ -70,7 +73,9 @@ class CudaBackend(Backend):
         entries, buckets = count * taken, taken << bucket_bits
         groups = buckets >> self._group_bits(taken, bucket_bits)
         runs = ceil_div(entries, self._run_length(entries))
-        return 4 * (entries + runs + 2 * buckets) + 2 * group.point_bytes * (runs + buckets + 4 * groups)
+        points = 2 * group.point_bytes * (runs + buckets + 4 * groups)
+        # The digits are freed before the points are needed.
+        return 4 * (entries + runs + 2 * buckets) + max(4 * entries, points)
 
     def ntt(self, values: Array, twiddles: Twiddles, *, inverse: bool = False, coset: bool = False) -> None:
         bits = check_ntt(values, twiddles)
@@ -90,12 +95,17 @@ class CudaBackend(Backend):
             )
             self.device.launch(kernel, (tiles, 1), _NTT_THREADS, arguments)
 
-    def msm(self, group: Group, points: Array, scalars: Array, index: Array = None) -> bytes:
+    def msm(
+        self, group: Group, points: Array, scalars: Array, index: Array = None, pause: Pause = None
+    ) -> bytes:
         check_msm(points, scalars, index)
         count = max(len(scalars), 1)
         windows, bucket_bits, taken = self._windows(count)
-        sums = []
+        sums: list[Array] = []
         for batch in np.array_split(range(windows), ceil_div(windows, taken)):
+            if pause and sums:
+                self.device.wait()
+                pause()
             entries, bounds = self._sort(scalars, index, int(batch[0]), len(batch), windows, bucket_bits)
             run = self._run_length(len(entries))
             slots = self._fill_buckets(group, points, entries, bounds, run, count)
@@ -131,15 +141,24 @@ class CudaBackend(Backend):
         self, scalars: Array, index: Array, first: int, taken: int, windows: int, bucket_bits: int
     ) -> tuple[Array, Array]:
         """The entries of `taken` windows by bucket, and the buckets' bounds with one more after them."""
-        entries = self.empty(len(scalars) * taken, u32)
-        counts = self.device.arrays.zeros((taken << bucket_bits) + 2, u32)
-        digits = (scalars, index, u32(first), u32(windows), u32(bucket_bits))
-        self._launch(
-            "sort_digits<false>", len(scalars), counts[2:], None, *digits, rows=taken, threads=_SORT_THREADS
+        fours = ceil_div(len(scalars), 4)
+        digits, counts = (
+            self.empty(4 * fours * taken, u32),
+            self.device.arrays.zeros((taken << bucket_bits) + 2, u32),
         )
-        bounds = self.device.arrays.cumsum(counts, dtype=u32)
+        source = (scalars, index, u64(len(scalars)), u32(first), u32(windows), u32(bucket_bits))
         self._launch(
-            "sort_digits<true>", len(scalars), bounds[1:], entries, *digits, rows=taken, threads=_SORT_THREADS
+            "count_digits<void>", 4 * fours, counts[2:], digits, *source, rows=taken, threads=_SORT_THREADS
+        )
+        bounds, entries = self.device.arrays.cumsum(counts, dtype=u32), self.empty(len(scalars) * taken, u32)
+        range_bits = min(bucket_bits, self.range_bits)
+        placing = (bounds[1:], entries, digits, index, u32(bucket_bits), u32(range_bits))
+        self._launch(
+            "place_digits<void>",
+            fours,
+            *placing,
+            rows=taken << bucket_bits - range_bits,
+            threads=_SORT_THREADS,
         )
         return entries, bounds
 

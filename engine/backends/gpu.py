@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import cupy
-import cupyx
 import joblib
 import numpy as np
 from cupy.cuda import runtime
@@ -142,7 +141,10 @@ class Gpu:
         def copy(start: int) -> None:
             with self.stream(threading.current_thread().name):
                 if not hasattr(self._staging, "buffer"):
-                    self._staging.buffer = cupyx.empty_pinned(_STAGING_BYTES, np.uint8)
+                    # Our own memory and not CUDA's, so that it counts as this process's.
+                    buffer = np.empty(_STAGING_BYTES, np.uint8)
+                    runtime.hostRegister(buffer.ctypes.data, buffer.nbytes, 0)
+                    self._staging.buffer = buffer
                 part = source[start : start + _STAGING_BYTES]
                 np.copyto(self._staging.buffer[: len(part)], part)
                 (array.data + start).copy_from_host_async(self._staging.buffer.ctypes.data, len(part))

@@ -16,6 +16,7 @@ _SCALAR_KERNELS = (
     "combine",
     "bit_reverse",
     "keep_members",
+    "rank_places",
     "first_difference",
     "apply_matrix",
 )
@@ -44,8 +45,8 @@ def kernel_names(curve: Curve) -> list[str]:
         *(f"{kernel}<{group.type}>" for group in (curve.g2, curve.g1) for kernel in _GROUP_KERNELS),
         *(f"{kernel}<{curve.scalars.type}>" for kernel in _SCALAR_KERNELS),
         *(f"ntt_pass<{curve.scalars.type}, {inverse}>" for inverse in ("false", "true")),
-        "sort_digits<false>",
-        "sort_digits<true>",
+        "count_digits<void>",
+        "place_digits<void>",
         "list_subset<void>",
     ]
 

@@ -15,7 +15,6 @@ from engine.groth16.keys import QUERIES, KeySource, Reader, wires_of
 from engine.groth16.plan import Plan, piece_bytes
 from engine.progress import Progress
 from engine.r1cs.circuit import Circuit
-from engine.r1cs.wires import ranks
 
 # For what the device cannot hold, h is best left behind: its arithmetic hides its transfer.
 _RESIDENT_ORDER = ("b_g2", "b_g1", "a", "l", "h")
@@ -56,7 +55,7 @@ def load_pieces(
     total = sum(sizes.values())
     on_device, on_host = (plan.resident, plan.pinned) if plan else (total, 0)
     for query in _RESIDENT_ORDER:
-        read, step = key.reader(backend, query), piece_bytes(circuit, query) // QUERIES[query].point_bytes
+        read, step = key.reader(backend, query), piece_bytes(circuit) // QUERIES[query].point_bytes
         for piece in _cut(backend, circuit, query, min(on_device, sizes[query]), step):
             if piece.size <= on_device:
                 on_device -= piece.size
@@ -126,15 +125,13 @@ def _cut(backend: Backend, circuit: Circuit, query: str, resident_bytes: int, st
     pieces = []
     for start, end in pairwise(sorted({0, *inner.tolist(), len(members)})):
         first = int(members[start, 1])
-        local = members[start:end] - np.array([0, first], np.uint32)
+        local = backend.put(members[start:end] - np.array([0, first], np.uint32))
         numbers = slice(
             *np.searchsorted(circuit.wide_places, np.array([32 * start, 32 * end], np.uint32)).tolist()
         )
-        index = ranks(local, circuit.wide_places[numbers] - np.uint32(32 * start))
+        index = backend.ranks(local, circuit.wide_places[numbers], 32 * start)
         size = (int(members[end, 1]) if end < len(members) else count) - first
-        pieces.append(
-            Piece(query, first, size, slice(start, end), numbers, backend.put(local), backend.put(index))
-        )
+        pieces.append(Piece(query, first, size, slice(start, end), numbers, local, index))
     return pieces
 
 

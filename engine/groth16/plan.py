@@ -8,6 +8,7 @@ from engine.groth16.keys import QUERIES, wires_of
 from engine.r1cs.circuit import A, B, Circuit
 
 _SMALLEST_PIECE = 2**14
+_LARGEST_BESIDE = 2**23
 _ROUNDING = 2**20
 
 
@@ -31,12 +32,14 @@ class Plan:
     pinned: int = 0
 
 
-def piece_bytes(circuit: Circuit, query: str) -> int:
-    """Points that are not resident pass through two buffers of this size.
+def piece_bytes(circuit: Circuit) -> int:
+    """Points that are not resident pass through two buffers, which fit in a vector left by the NTTs."""
+    return max(_SMALLEST_PIECE, circuit.domain * SCALAR_BYTES // 2)
 
-    Those of h fit in a vector that the NTTs have finished with. The other queries run beside the NTTs.
-    """
-    return max(_SMALLEST_PIECE, circuit.domain * SCALAR_BYTES // (2 if query == "h" else 16))
+
+def runs_beside(backend: Backend, circuit: Circuit) -> bool:
+    """Whether the wire queries get their own stream. Only a small circuit leaves the device room for it."""
+    return backend.overlaps and circuit.domain <= _LARGEST_BESIDE
 
 
 def witness_bytes(circuit: Circuit) -> int:
@@ -56,13 +59,13 @@ def footprint(backend: Backend, circuit: Circuit) -> Footprint:
     tables += backend.twiddle_count(circuit.domain) * SCALAR_BYTES
 
     for_h = max(
-        3 * vector, vector + 2 * piece_bytes(circuit, "h") + backend.msm_bytes(QUERIES["h"], circuit.domain)
+        3 * vector, vector + 2 * piece_bytes(circuit) + backend.msm_bytes(QUERIES["h"], circuit.domain)
     )
     subset = 4 * circuit.wires + backend.msm_bytes(QUERIES["b_g2"], circuit.wires // 256)
-    for_wires = 2 * piece_bytes(circuit, "l") + max(subset, backend.msm_bytes(QUERIES["b_g2"], wide))
+    for_wires = 2 * piece_bytes(circuit) + max(subset, backend.msm_bytes(QUERIES["b_g2"], wide))
     return Footprint(
         witness=witness_bytes(circuit),
         tables=tables,
         points=sum(counts[wires_of(name)] * group.point_bytes for name, group in QUERIES.items()),
-        work=_ROUNDING + (for_h + for_wires if backend.overlaps else max(for_h, for_wires)),
+        work=_ROUNDING + (for_h + for_wires if runs_beside(backend, circuit) else max(for_h, for_wires)),
     )

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 
 from py_arkworks_bls12381 import G1Point, G2Point, Scalar
 
-from engine.backends.base import Backend, Vector
+from engine.backends.base import Backend, Pause, Vector
 from engine.backends.device import Array
 from engine.curves import BLS12_381
 from engine.groth16.keys import KeySource, VerifyingKey
 from engine.groth16.pieces import load_pieces, with_points
-from engine.groth16.plan import Plan
+from engine.groth16.plan import Plan, runs_beside
 from engine.groth16.points import Point, decode
 from engine.groth16.qap import load_matrix, quotient
 from engine.progress import Progress, silent
@@ -41,6 +41,7 @@ class Member:
     """Asked before each stage. The sums of one that is no longer wanted stay incomplete."""
     finished: Callable[[], None] = lambda: None
     """Called as soon as the device has done with it, which may be before the batch ends."""
+    pause: Pause = None
     sums: Sums = field(default_factory=lambda: defaultdict(list), repr=False)
 
 
@@ -56,6 +57,7 @@ class Prover:
         progress: Progress = silent,
     ) -> None:
         self.backend, self.circuit = backend, circuit
+        self.runs_beside = runs_beside(backend, circuit)
         self._twiddles = backend.twiddles(circuit.domain)
         self._a, self._b = (load_matrix(backend, circuit.matrix(which)) for which in (A, B))
         self._wide = backend.put(circuit.wide)
@@ -84,18 +86,19 @@ class Prover:
 
         def sum_wires() -> None:
             # More urgent, or each of these short kernels would wait for the whole of a long one.
-            with device.stream(f"{lane} wires", urgency + 1):
+            with device.stream(f"{lane} wires", urgency + 1) if self.runs_beside else nullcontext():
                 self._sum_wires(batch, f"{lane} wire points", urgency + 1)
 
         with ThreadPoolExecutor(1) as side:
-            wires, unfinished = side.submit(sum_wires), []
+            wires, unfinished = side.submit(sum_wires) if self.runs_beside else None, []
+            if not wires:
+                sum_wires()
             for member in batch:
-                if not self.backend.overlaps:
-                    wires.result()
                 self._sum_h(member, f"{lane} h points", urgency + 1)
                 unfinished.append(member)
-                if wires.done() or member is batch[-1]:
-                    wires.result()
+                if not wires or wires.done() or member is batch[-1]:
+                    if wires:
+                        wires.result()
                     while unfinished:
                         unfinished.pop(0).finished()
 
@@ -125,7 +128,7 @@ class Prover:
                 if not member.is_wanted():
                     break
                 member.sums["h"].append(
-                    self.backend.msm(piece.group, points, h[piece.first :][: piece.count])
+                    self.backend.msm(piece.group, points, h[piece.first :][: piece.count], None, member.pause)
                 )
 
     def _sum_wires(self, batch: Sequence[Member], stream: str, urgency: int) -> None:
@@ -139,7 +142,7 @@ class Prover:
                     with member.span(f"msm_{piece.query}"):
                         member.sums[piece.query] += [
                             self.backend.subset_sum(piece.group, points, bits, piece.members),
-                            self.backend.msm(piece.group, points, numbers, piece.index),
+                            self.backend.msm(piece.group, points, numbers, piece.index, member.pause),
                         ]
 
 

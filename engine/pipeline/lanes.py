@@ -93,11 +93,13 @@ class Lane:
         device = self._backend.device
         marks: dict[str, list[object]] = {}
 
+        def pause() -> None:
+            while self._yields_to and work.is_wanted() and not self._yields_to._idle.wait(0.1):
+                pass
+
         @contextmanager
         def span(stage: str) -> Iterator[None]:
-            if self._yields_to:
-                while work.is_wanted() and not self._yields_to._idle.wait(0.1):
-                    pass
+            pause()
             start = device.mark()
             yield
             marks[stage] = [marks.get(stage, [start])[0], device.mark()]
@@ -107,11 +109,13 @@ class Lane:
                 work.outcome.set_exception(AbandonedError())
                 return
             times = iter(device.times([mark for pair in marks.values() for mark in pair]))
-            spans = [(stage, self._stream_of(stage), next(times), next(times)) for stage in marks]
+            spans = [
+                (stage, self._stream_of(stage, work.prover), next(times), next(times)) for stage in marks
+            ]
             work.outcome.set_result((dict(member.sums), spans))
 
-        member = Member(work.wires, span, work.is_wanted, finished)
+        member = Member(work.wires, span, work.is_wanted, finished, pause)
         return member
 
-    def _stream_of(self, stage: str) -> str:
-        return f"{self.name} wires" if stage in WIRE_STAGES and self._backend.overlaps else self.name
+    def _stream_of(self, stage: str, prover: Prover) -> str:
+        return f"{self.name} wires" if stage in WIRE_STAGES and prover.runs_beside else self.name

@@ -122,3 +122,13 @@ INLINE F montgomery(const F& a, const F& b) {
   has_adx ? montgomery_rows<F, true>(r, a, b) : montgomery_rows<F, false>(r, a, b);
   return r;
 }
+
+template <class F>
+INLINE F montgomery_square(const F& a) {
+  return montgomery(a, a);
+}
+
+template <class F>
+INLINE F montgomery_dot(const F& a, const F& b, const F& c, const F& d) {
+  return montgomery(a, b) + montgomery(c, d);
+}

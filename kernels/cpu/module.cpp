@@ -47,7 +47,7 @@ void bind(nb::module_& module, const std::string& name, void (*kernel)(Args...))
 template <class F>
 void bind_scalars(nb::module_& module, const std::string& field) {
   BIND(, outer_product), BIND(, multiply), BIND(, combine), BIND(, bit_reverse), BIND(, first_difference);
-  BIND(, keep_members), BIND(, apply_matrix), BIND(cpu, ntt), BIND(cpu, solve);
+  BIND(, keep_members), BIND(, rank_places), BIND(, apply_matrix), BIND(cpu, ntt), BIND(cpu, solve);
 }
 
 template <class F>

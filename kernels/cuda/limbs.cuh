@@ -53,56 +53,109 @@ INLINE Limb subtract(Limb* r, const Limb* a, const Limb* b) {
   return subc(0, 0);
 }
 
-// sum += (x[0], x[2], …) · y: products of every second limb do not overlap, so one chain adds them.
+// sum += (x[0], x[2], …) · y, leaving out the limbs below `first`. Products of every second limb do not
+// overlap, so one carry chain adds them.
 template <int N, bool CarryIn = false>
-INLINE void add_alternate(Limb* sum, const Limb* x, Limb y) {
-  CarryIn ? madc_cc(sum, x[0], y) : mad_cc(sum, x[0], y);
-  UNROLL for (int i = 2; i < N; i += 2)
-    madc_cc(sum + i, x[i], y);
-}
-
-// One round of the product, on a total held as low + 2^32 · high so that register pairs stay
-// aligned. Dividing by 2^32 swaps the two: `high` arrives as the last round's low half, with a
-// zero first limb and its second limb still to be added to `low`.
-template <class F>
-INLINE void montgomery_round(Limb* low, Limb* high, const F& a, Limb y) {
-  constexpr int N = F::LIMBS;
-  constexpr F p = F::modulus();
-  low[0] = add_cc(low[0], high[1]);
-  UNROLL for (int i = 0; i < N; i++)
-    high[i] = i + 2 < N ? high[i + 2] : 0;
-  add_alternate<N, true>(high, a.limb + 1, y);
-  add_alternate<N>(low, a.limb, y);
-  high[N - 1] = addc(high[N - 1], 0);
-  if constexpr (p.limb[0] == 1 && p.limb[1] == ~0u) {
-    // Fields made for NTTs often end so, and then two of the products are only additions.
-    const Limb m = sub_cc(0, low[0]), upper = subc(m, 0);
-    high[0] = add_cc(high[0], low[0]);
-    high[1] = addc_cc(high[1], upper);
-    add_alternate<N - 2, true>(high + 2, p.limb + 3, m);
-    low[0] = add_cc(low[0], m);
-    low[1] = addc_cc(low[1], 0);
-    add_alternate<N - 2, true>(low + 2, p.limb + 2, m);
-  } else {
-    const Limb m = low[0] * F::REDUCER;
-    add_alternate<N>(high, p.limb + 1, m);
-    add_alternate<N>(low, p.limb, m);
+INLINE void add_alternate(Limb* sum, const Limb* x, Limb y, int first = 0) {
+  UNROLL for (int i = 0; i < N; i += 2) {
+    if (i >= first)
+      CarryIn || i > first + 1 ? madc_cc(sum + i, x[i], y) : mad_cc(sum + i, x[i], y);
+    else if (CarryIn)
+      sum[i] = addc_cc(sum[i], 0), sum[i + 1] = addc_cc(sum[i + 1], 0);
   }
-  high[N - 1] = addc(high[N - 1], 0);
 }
 
-// a · b / 2^(bits in F), modulo F's prime.
+// A running total of low + 2^32 · high, so that the register pairs of all products stay aligned.
 template <class F>
-INLINE F montgomery(const F& a, const F& b) {
+struct Halves {
+  static constexpr int N = F::LIMBS;
+  Limb *low, *high;
+
+  // Divides by 2^32 and adds x · y. The division swaps the halves: `high` arrives as the last round's low
+  // half, with a zero first limb and its second limb still to be added to `low`.
+  INLINE void shift_and_add(const F& x, Limb y, int first = 0) {
+    low[0] = add_cc(low[0], high[1]);
+    UNROLL for (int i = 0; i < N; i++)
+      high[i] = i + 2 < N ? high[i + 2] : 0;
+    add_alternate<N, true>(high, x.limb + 1, y, first - 1);
+    add_low(x, y, first);
+  }
+
+  INLINE void add(const F& x, Limb y) {
+    add_alternate<N>(high, x.limb + 1, y);
+    add_low(x, y, 0);
+  }
+
+  INLINE void add_low(const F& x, Limb y, int first) {
+    add_alternate<N>(low, x.limb, y, first);
+    if (first < N - 1) high[N - 1] = addc(high[N - 1], 0);
+  }
+
+  // Adds the multiple of the prime that makes the first limb zero.
+  INLINE void clear_first_limb() {
+    constexpr F p = F::modulus();
+    if constexpr (p.limb[0] == 1 && p.limb[1] == ~0u) {
+      // Fields made for NTTs often end so, and then two of the products are only additions.
+      const Limb m = sub_cc(0, low[0]), upper = subc(m, 0);
+      high[0] = add_cc(high[0], low[0]);
+      high[1] = addc_cc(high[1], upper);
+      add_alternate<N - 2, true>(high + 2, p.limb + 3, m);
+      low[0] = add_cc(low[0], m);
+      low[1] = addc_cc(low[1], 0);
+      add_alternate<N - 2, true>(low + 2, p.limb + 2, m);
+      high[N - 1] = addc(high[N - 1], 0);
+    } else {
+      add(p, low[0] * F::REDUCER);
+    }
+  }
+};
+
+// The sum of what add_row(total, i) adds for each limb i, times 2^(32 i) / 2^(bits in F), modulo the prime.
+template <class F, class AddRow>
+INLINE F reduce_rows(AddRow add_row) {
   constexpr int N = F::LIMBS;
   Limb even[N] = {}, odd[N] = {};
-  UNROLL for (int i = 0; i < N; i += 2) {
-    montgomery_round(even, odd, a, b.limb[i]);
-    montgomery_round(odd, even, a, b.limb[i + 1]);
+  UNROLL for (int i = 0; i < N; i++) {
+    Halves<F> total{i % 2 ? odd : even, i % 2 ? even : odd};
+    add_row(total, i);
+    total.clear_first_limb();
   }
   F r;
   r.limb[0] = add_cc(even[0], odd[1]);
   UNROLL for (int i = 1; i < N; i++)
     r.limb[i] = addc_cc(even[i], i + 1 < N ? odd[i + 1] : 0);
   return r.reduced();
+}
+
+// a · b / 2^(bits in F), modulo F's prime.
+template <class F>
+INLINE F montgomery(const F& a, const F& b) {
+  return reduce_rows<F>([&](Halves<F>& total, int i) { total.shift_and_add(a, b.limb[i]); });
+}
+
+// The next two add rows of up to twice the prime, and so need a second spare bit.
+template <class F>
+constexpr bool HAS_ROOM = F::BITS + 2 <= F::LIMBS * F::LIMB_BITS;
+
+// Each product of two different limbs is taken once, and doubled.
+template <class F>
+INLINE F montgomery_square(const F& a) {
+  static_assert(HAS_ROOM<F>);
+  F row;
+  add<F::LIMBS>(row.limb, a.limb, a.limb);
+  return reduce_rows<F>([&](Halves<F>& total, int i) {
+    row.limb[i] = a.limb[i];
+    if (i + 1 < F::LIMBS) row.limb[i + 1] &= ~1u;
+    total.shift_and_add(row, a.limb[i], i);
+  });
+}
+
+// a · b + c · d, with one reduction for both.
+template <class F>
+INLINE F montgomery_dot(const F& a, const F& b, const F& c, const F& d) {
+  static_assert(HAS_ROOM<F>);
+  return reduce_rows<F>([&](Halves<F>& total, int i) {
+    total.shift_and_add(a, b.limb[i]);
+    total.add(c, d.limb[i]);
+  });
 }

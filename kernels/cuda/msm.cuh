@@ -35,6 +35,7 @@ __global__ void __launch_bounds__(POINT_THREADS, POINT_BLOCKS<F>)
   }
   u32 bucket = bucket_of(thread * run, bounds, 0, buckets), border = bounds[bucket + 1];
   Point<F> sum{};
+  u32 next = entries[thread * run];
   ROLLED for (u32 k = thread * run; k < end; k++) {
     if (k == border) {
       slots[bucket + thread] = sum;
@@ -42,7 +43,8 @@ __global__ void __launch_bounds__(POINT_THREADS, POINT_BLOCKS<F>)
       bucket = bounds[bucket + 2] > k ? bucket + 1 : bucket_of(k, bounds, bucket, buckets);
       border = bounds[bucket + 1];
     }
-    const u32 entry = entries[k];
+    const u32 entry = next;
+    if (k + 1 < end) next = entries[k + 1];
     sum.add(load(points + (entry & ~NEGATED)).negated_if(entry & NEGATED));
   }
   slots[bucket + thread] = sum;

@@ -18,19 +18,40 @@ INLINE u32 take_ticket(u32* counters, u32 bucket) {
   return with_first ? first + together.rank(lane) : ticket;
 }
 
-// A counting sort over the windows from `first_window`, one for each blockIdx.y. The first run counts
-// into `counters`. With those turned into the buckets' starts, the second places the entries and
-// leaves the buckets' ends.
-template <bool Place>
-__global__ void sort_digits(u64 count, u32* counters, u32* entries, const u32* scalars, const u32* index,
-                            u32 first_window, u32 windows, u32 bucket_bits) {
+// The first half of a counting sort, with a row of blocks for each window from `first_window`. Each digit's
+// bucket and sign go to `digits`, whose rows are padded to `count`, and the buckets' sizes to `counters`.
+template <class = void>
+__global__ void count_digits(u64 count, u32* counters, u32* digits, const u32* scalars, const u32* index,
+                             u64 scalar_count, u32 first_window, u32 windows, u32 bucket_bits) {
   const u64 i = thread_index();
-  const u32 point = i >= count ? ABSENT : index ? index[i] : u32(i);
+  const bool has_point = i < scalar_count && !(index && index[i] == ABSENT);
   const int digit =
-      point == ABSENT ? 0 : signed_digit(scalars + i * SCALAR_WORDS, first_window + blockIdx.y, windows);
-  const u32 ticket =
-      take_ticket(counters, digit ? (blockIdx.y << bucket_bits) + magnitude(digit) - 1 : ABSENT);
-  if (Place && digit) entries[ticket] = point | (digit < 0 ? NEGATED : 0);
+      has_point ? signed_digit(scalars + i * SCALAR_WORDS, first_window + blockIdx.y, windows) : 0;
+  const u32 bucket = digit ? (blockIdx.y << bucket_bits) + magnitude(digit) - 1 : ABSENT;
+  take_ticket(counters, bucket);
+  if (i < count) digits[blockIdx.y * count + i] = bucket | (digit < 0 ? NEGATED : 0);
+}
+
+struct alignas(16) FourDigits {
+  u32 digit[4];
+};
+
+// The second half, which turns `counters` from the buckets' starts into their ends. A row of blocks places
+// only 2^range_bits buckets, so that the lines being filled stay in the cache until they are whole.
+template <class = void>
+__global__ void place_digits(u64 fours, u32* counters, u32* entries, const FourDigits* digits,
+                             const u32* index, u32 bucket_bits, u32 range_bits) {
+  const u64 i = thread_index();
+  const u32 window = blockIdx.y >> (bucket_bits - range_bits);
+  const FourDigits four =
+      i < fours ? load(digits + window * fours + i) : FourDigits{{ABSENT, ABSENT, ABSENT, ABSENT}};
+  u32 tickets[4];
+  const auto is_mine = [&](int k) { return (four.digit[k] & ~NEGATED) >> range_bits == blockIdx.y; };
+  UNROLL for (int k = 0; k < 4; k++)
+    tickets[k] = take_ticket(counters, is_mine(k) ? four.digit[k] & ~NEGATED : ABSENT);
+  UNROLL for (int k = 0; k < 4; k++)
+    if (is_mine(k))
+      entries[tickets[k]] = (index ? index[4 * i + k] : u32(4 * i + k)) | (four.digit[k] & NEGATED);
 }
 
 // Lists the points of the members whose bit is set, as one bucket that ends at *end.

@@ -89,6 +89,7 @@ def test_msm_by_index(backend, group):
 
 def test_msm_a_few_windows_at_a_time(backend, monkeypatch):
     monkeypatch.setattr(backend, "most_entries", 500, raising=False)
+    monkeypatch.setattr(backend, "range_bits", 2, raising=False)
     check_msm(backend, BLS12_381.g1, *many(99, 5))
 
 

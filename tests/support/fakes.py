@@ -101,6 +101,8 @@ class FakeSynthesiser:
 
 
 class _FakeProver:
+    runs_beside = False
+
     def __init__(self, circuit, ordinal):
         self.circuit, self._name, self._ordinal = load_circuit(circuit), circuit, ordinal
 
@@ -180,11 +182,11 @@ class FaultyDeviceWorker(DeviceWorker):
         opened, stage = super().open(backend, ordinal), Stage()
         msm, empty = opened.msm, opened.empty
 
-        def spoiled(group, points, scalars, index=None):
+        def spoiled(group, points, scalars, index=None, pause=None):
             if index is None and len(points) > 1000 and (left := stage.get("spoil")):
                 stage.set("spoil", left - 1)
                 return group.generator
-            return msm(group, points, scalars, index)
+            return msm(group, points, scalars, index, pause)
 
         def failing(*arguments):
             if (left := stage.get("fail allocation")) is not None:
