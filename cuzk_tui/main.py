@@ -7,6 +7,7 @@ import sys
 import typer
 
 from cuzk_tui import batches, circuits, clients, parameters, proofs, samples, serving
+from cuzk_tui.bench import commands as bench
 from cuzk_tui.terminal import tell
 from engine.errors import CuzkError, InputError
 
@@ -31,6 +32,7 @@ for command in (
     samples.sample,
 ):
     app.command()(command)
+app.add_typer(bench.app, name="bench")
 app.add_typer(parameters.app, name="params")
 
 

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-CUZK = [sys.executable, "-P", "-c", "from cuzk_tui.main import main; main()"]
+CUZK = [sys.executable, "-P", "-m", "cuzk_tui"]
 
 
 def cuzk(*arguments, **options):

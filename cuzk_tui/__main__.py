@@ -1,0 +1,3 @@
+from cuzk_tui.main import main
+
+main()

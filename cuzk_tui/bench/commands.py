@@ -1,0 +1,197 @@
+"""The subcommands of `cuzk bench`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from cuzk_tui import options
+from cuzk_tui.bench import figures, proofs
+from cuzk_tui.bench.figures import Run
+from cuzk_tui.bench.kernels import time_kernels
+from cuzk_tui.bench.rig import Rig, open_rig
+from cuzk_tui.results import print_json
+from cuzk_tui.terminal import progress_bars
+from engine.backends.choice import open_backend
+from engine.config import Settings
+from engine.curves import BLS12_381
+from engine.documents import parse_json
+from engine.errors import InputError, about
+from engine.filecoin.circuits import find_circuit
+from engine.files import read_at_most
+from engine.pipeline.messages import Priority
+
+app = typer.Typer(help="Measure kernels, stages and whole proofs.", no_args_is_help=True)
+
+Repeats = Annotated[int, Option("--repeats", min=1)]
+GpuMemory = Annotated[str | None, Option("--gpu-memory", metavar="SIZE", help="Use no more of the card.")]
+KeyFiles = Annotated[
+    bool, Option("--key-files", help="Load keys from --params, and do not make them in memory.")
+]
+Inputs = Annotated[
+    Path | None, Option("--inputs", metavar="DIR", help="Prove DIR/<NAME>.json, and not a sample.")
+]
+
+
+@app.command()
+def kernels(
+    sizes: Annotated[
+        list[int] | None, Argument(metavar="[LOG_SIZE]...", min=1, max=30, help="By default 16.")
+    ] = None,
+    config: options.Config = None,
+    backend: options.Backend = None,
+    as_json: options.Json = False,
+) -> None:
+    """G1 MSM and NTT of 2^LOG_SIZE, with the data resident."""
+    settings = options.settings(config, backend=backend)
+    opened = open_backend(settings.backend, BLS12_381, (settings.pipeline.gpus or [0])[0])
+    with opened.device.named_errors():
+        _show(time_kernels(opened, sizes or [16]), as_json)
+
+
+@app.command()
+def proof(
+    name: options.CircuitName,
+    repeats: Repeats = 3,
+    keep: Annotated[
+        Path | None, Option("--keep", metavar="DIR", help="Gets the input, a proof and the .vk.")
+    ] = None,
+    gpu_memory: GpuMemory = None,
+    key_files: KeyFiles = False,
+    inputs: Inputs = None,
+    config: options.Config = None,
+    backend: options.Backend = None,
+    params: options.Params = None,
+    dev: options.Dev = None,
+    as_json: options.Json = False,
+) -> None:
+    """One job at a time, by stage."""
+    settings = options.settings(config, backend=backend, params=params, dev=dev, **{"memory.gpu": gpu_memory})
+    _on_rig(
+        settings,
+        key_files,
+        inputs,
+        [name],
+        as_json,
+        lambda rig: proofs.one_at_a_time(rig, name, repeats, keep),
+    )
+
+
+@app.command()
+def sustained(
+    name: options.CircuitName,
+    jobs: Annotated[int, Option("--jobs", min=1)] = 5,
+    alone: Annotated[bool, Option("--alone", help="First measure a lone proof's device time.")] = False,
+    gpu_memory: GpuMemory = None,
+    key_files: KeyFiles = False,
+    inputs: Inputs = None,
+    config: options.Config = None,
+    backend: options.Backend = None,
+    params: options.Params = None,
+    dev: options.Dev = None,
+    as_json: options.Json = False,
+) -> None:
+    """Many jobs queued together, from the first submission to the last result."""
+    settings = options.settings(config, backend=backend, params=params, dev=dev, **{"memory.gpu": gpu_memory})
+    _on_rig(
+        settings, key_files, inputs, [name], as_json, lambda rig: proofs.sustained(rig, name, jobs, alone)
+    )
+
+
+@app.command()
+def overtake(
+    name: options.CircuitName,
+    load: Annotated[str, Option("--load", metavar="NAME", help="The circuit whose jobs fill the queue.")],
+    priority: Annotated[Priority, Option("--priority", case_sensitive=False)] = Priority.CRITICAL,
+    repeats: Repeats = 20,
+    key_files: KeyFiles = False,
+    inputs: Inputs = None,
+    config: options.Config = None,
+    backend: options.Backend = None,
+    params: options.Params = None,
+    dev: options.Dev = None,
+    as_json: options.Json = False,
+) -> None:
+    """An urgent job while others fill the queue, and then how soon cancelling those frees the device."""
+    settings = options.settings(config, backend=backend, params=params, dev=dev)
+    _on_rig(
+        settings,
+        key_files,
+        inputs,
+        [name, load],
+        as_json,
+        lambda rig: proofs.overtaking(rig, name, load, repeats, priority),
+    )
+
+
+@app.command()
+def start(
+    name: options.CircuitName,
+    repeats: Repeats = 1,
+    config: options.Config = None,
+    backend: options.Backend = None,
+    params: options.Params = None,
+    dev: options.Dev = None,
+    as_json: options.Json = False,
+) -> None:
+    """A new service, until it is ready with this circuit's key loaded from its file."""
+    find_circuit(name)
+    given = {"config": config, "backend": backend, "params": params}
+    passed = [f"--{option}={value}" for option, value in given.items() if value] + ["--dev"] * bool(dev)
+    _show(proofs.starting(name, passed, repeats), as_json)
+
+
+@app.command()
+def compare(
+    before: Annotated[Path, Argument(metavar="A.json")],
+    after: Annotated[Path, Argument(metavar="B.json")],
+    as_json: options.Json = False,
+) -> None:
+    """Say which figures moved between two runs saved with --json, and whether by more than the noise."""
+    old, new = _read(before), _read(after)
+    rows: list[dict[str, object]] = [
+        {
+            "name": name,
+            "before": old.figures[name].median,
+            "after": figure.median,
+            "verdict": figures.verdict(old.figures[name], figure),
+        }
+        for name, figure in new.figures.items()
+        if name in old.figures
+    ]
+    if not rows:
+        raise InputError(f"{before} and {after} have no figure in common")
+    print_json(rows) if as_json else figures.print_comparison(rows, old, new)
+
+
+def _read(path: Path) -> Run:
+    with about(path):
+        return parse_json(read_at_most(path, 2**24), Run)
+
+
+def _on_rig(
+    settings: Settings,
+    key_files: bool,
+    inputs: Path | None,
+    circuits: list[str],
+    as_json: bool,
+    work: Callable[[Rig], Awaitable[Run]],
+) -> None:
+    async def run() -> Run:
+        async with open_rig(settings, key_files, inputs) as rig:
+            rig.engine.plant.on_progress = lambda task, fraction: progress(task, round(1000 * fraction), 1000)
+            return await work(rig)
+
+    for circuit in circuits:
+        find_circuit(circuit)
+    with progress_bars() as progress:
+        progress("Measuring", 0, 1)
+        measured = asyncio.run(run())
+    _show(measured, as_json)
+
+
+def _show(run: Run, as_json: bool) -> None:
+    print_json(run) if as_json else figures.print_run(run)

@@ -1,0 +1,166 @@
+"""Whole proofs through the engine, from the input file to the verified result."""
+
+import asyncio
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from cuzk_tui.bench.figures import Run
+from cuzk_tui.bench.rig import Rig, family_bytes
+from engine.errors import CuzkError, about
+from engine.filecoin.parameters import Parameters
+from engine.pipeline.messages import JobReport, Priority
+from engine.pipeline.requests import read_request
+from engine.service.connection import login_file
+
+_POLL_SECONDS = 0.005
+
+
+async def one_at_a_time(rig: Rig, circuit: str, repeats: int, keep: Path | None = None) -> Run:
+    path, walls, reports, on_device = await rig.prepare(circuit), [], [], []
+    for _ in range(repeats):
+        start = time.time()
+        reports.append(await rig.prove(path))
+        walls.append(time.time() - start)
+        on_device.append(rig.device_seconds(start, time.time()))
+    run = Run(f"{circuit}, one at a time, with the key loaded", rig.backend)
+    timings = [report.timings or {} for report in reports]
+    # With the time before the engine has the job and after it ends it, the stages make the wall time.
+    run.add(
+        "reading and storing", (wall - stages["total"] for wall, stages in zip(walls, timings, strict=True))
+    )
+    for stage in list(timings[0])[:-1]:
+        run.add(stage, (stages[stage] for stages in timings))
+    run.add("file to verified proof", walls)
+    run.add("device time for a partition", (seconds / len(reports[0].partitions) for seconds in on_device))
+    witnesses = [span.end - span.start for span in rig.spans if span.stage == "synthesis"]
+    run.add("synthesis of a partition", witnesses)
+    _add_memory(run, rig)
+    if keep:
+        _keep(rig, circuit, path, reports[-1], keep)
+    return run
+
+
+async def sustained(rig: Rig, circuit: str, jobs: int, compare_alone: bool = False) -> Run:
+    request = read_request(path := await rig.prepare(circuit))
+    run, alone = Run(f"{circuit}, {jobs} jobs queued together", rig.backend), []
+    for _ in range(4 * compare_alone):
+        start = time.time()
+        await rig.prove(path)
+        alone.append(rig.device_seconds(start, time.time()))
+    run.add("device time for a lone proof", alone[1:])
+    start = time.time()
+    reports = [await rig.result(id) for id in [await rig.submit(request) for _ in range(jobs)]]
+    end = time.time()
+    run.add("time for a proof", [(end - start) / jobs])
+    run.add("device busy", [rig.device_seconds(start, end) / (end - start)], "fraction")
+    timings = [report.timings or {} for report in reports]
+    run.add("unaccounted", (stages["unaccounted"] / stages["total"] for stages in timings), "fraction")
+    _add_memory(run, rig)
+    return run
+
+
+async def overtaking(rig: Rig, circuit: str, load: str, repeats: int, priority: Priority) -> Run:
+    """Jobs that arrive at random moments while others fill the queue, which are then cancelled."""
+    path, bulk = await rig.prepare(circuit), read_request(await rig.prepare(load))
+    engine, walls = rig.engine, []
+    ids: list[str] = []
+    for _ in range(repeats):
+        ids = [id for id in ids if engine.is_unfinished(id)]
+        ids += [await rig.submit(bulk) for _ in range(3 - len(ids))]
+        await _until_computing(rig)
+        await asyncio.sleep(secrets.randbelow(500) / 1000)
+        start = time.time()
+        await rig.prove(path, priority)
+        walls.append(time.time() - start)
+    await _until_computing(rig)
+    run = Run(f"{circuit} as a {priority} job, while {load} fills the queue", rig.backend)
+    run.add("file to verified proof", walls)
+    run.add("evictions", [sum(n.text.startswith("Evicted") for n in engine.journal.notices)], "count")
+    start = time.time()
+    for id in reversed(ids):
+        await engine.cancel(id)
+    while engine.plant.placement.grants:
+        await asyncio.sleep(_POLL_SECONDS)
+    run.add("cancelling the queue, until the device is free", [time.time() - start])
+    _add_memory(run, rig)
+    return run
+
+
+def starting(circuit: str, options: list[str], repeats: int) -> Run:
+    """`cuzk serve` from a new process to ready, with the key preloaded from its file."""
+    times, peaks, backend = [], [], ""
+    for _ in range(repeats):
+        seconds, peak, log = _start_once(circuit, options)
+        times.append(seconds)
+        peaks.append(peak)
+        backend = log.partition("Back end: ")[2].partition("\n")[0]
+    run = Run(f"Service start, preloading {circuit}", backend)
+    run.add("start to ready", times)
+    run.add("peak host memory", peaks, "bytes")
+    return run
+
+
+def _start_once(circuit: str, options: list[str]) -> tuple[float, int, str]:
+    node, peak = f"bench-{secrets.token_hex(4)}", 0
+    with (
+        tempfile.TemporaryDirectory(prefix="cuzk-") as folder,
+        (log := Path(folder, "log")).open("w") as file,
+    ):
+        command = [
+            sys.executable,
+            "-P",
+            "-m",
+            "cuzk_tui",
+            "serve",
+            "--node",
+            node,
+            "--state",
+            folder,
+            *options,
+        ]
+        start = time.perf_counter()
+        with subprocess.Popen(command, stderr=file, env=os.environ | {"CUZK_PRELOAD": circuit}) as service:
+            try:
+                while "INFO Ready" not in log.read_text():
+                    if service.poll() is not None:
+                        raise CuzkError(
+                            f"the service did not start: {log.read_text().strip().splitlines()[-1]}"
+                        )
+                    peak = max(peak, family_bytes(service.pid))
+                    time.sleep(0.05)
+                return time.perf_counter() - start, peak, log.read_text()
+            finally:
+                service.terminate()
+                login_file(node).unlink(missing_ok=True)
+
+
+async def _until_computing(rig: Rig) -> None:
+    while not any(
+        part.step == "device" for device in rig.engine.plant.devices for part in device.orders.values()
+    ):
+        if not rig.engine.status().running + rig.engine.status().queued:
+            raise CuzkError("the jobs that should fill the queue failed, or are too quick to fill it")
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+def _add_memory(run: Run, rig: Rig) -> None:
+    run.add("peak host memory", [rig.peak_host_bytes], "bytes")
+    run.add("peak GPU memory", filter(None, [rig.engine.monitor.peak_card_bytes]), "bytes")
+
+
+def _keep(rig: Rig, circuit: str, source: Path, report: JobReport, folder: Path) -> None:
+    """What another verifier needs."""
+    key = next(d.keys[circuit].loading for d in rig.engine.plant.devices if circuit in d.keys)
+    with about(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        with Parameters(folder, dev=True).path(circuit, "vk").open("xb") as file:
+            file.write(key.result() if key else b"")
+        (folder / f"{circuit}.proof").write_bytes(report.proof or b"")
+        if not (folder / source.name).exists():
+            shutil.copyfile(source, folder / source.name)
