@@ -3,6 +3,7 @@
 python -m engine.pipeline.child DESCRIPTOR
 """
 
+import ctypes
 import os
 import pkgutil
 import signal
@@ -16,6 +17,8 @@ from typing import Any
 
 from engine.errors import CuzkError, DeviceMemoryError
 
+_SET_PARENT_DEATH_SIGNAL = 1
+
 Note = Callable[..., None]
 """Sends the parent news that it did not ask for."""
 
@@ -24,6 +27,8 @@ def main(descriptor: int) -> None:
     # The parent decides when to stop, so that a signal to the whole service can drain it.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
+    # Reading the socket would tell too, but not a process that is stopped or holds the GIL.
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     connection, sending = Connection(descriptor), threading.Lock()
     served: list[Any] = []
 
@@ -41,7 +46,7 @@ def main(descriptor: int) -> None:
         except Exception as error:
             send(number, False, _for_parent(error))
 
-    # Calls get threads, so this one always sees the socket close, however the parent ends.
+    # Calls get threads, so that a long one does not hold up the others.
     try:
         while True:
             number, method, arguments = connection.recv()

@@ -158,7 +158,8 @@ class Placement:
             claim.ticket.waiting = f"a partition is being retried alone on {device.lane}"
             return False
         claim.ticket.waiting = f"waiting for one of the {self.slots} slots of {device.lane}"
-        return sum(grant.is_critical == is_critical for grant in grants) < self.slots
+        # A preload names its device, and brings no partition to it.
+        return bool(claim.device) or sum(grant.is_critical == is_critical for grant in grants) < self.slots
 
     def _fit(self, claim: Claim, device: Device) -> Grant | None:
         held, idle = device.keys.get(claim.circuit), self.idle_keys(device)

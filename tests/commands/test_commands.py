@@ -97,3 +97,14 @@ def test_short_keys_and_keys_of_another_circuit_are_named(sector_proof, tmp_path
     assert not (tmp_path / "proof").exists()
     linked_keys(tmp_path, "porep-8m")
     assert ".params: not a key for this circuit" in refusal(cuzk("setup", "porep-8m", "--params", tmp_path))
+
+
+def test_a_32_gib_proof_made_on_a_gpu_verifies():
+    kept = DATA / "sample-32GiB"
+    assert (kept / "porep-32g.proof").stat().st_size == 1920
+    assert (
+        cuzk(
+            "verify", kept / "statement.json", kept / "porep-32g.proof", "--dev", "--params", kept
+        ).returncode
+        == 0
+    )

@@ -1,0 +1,105 @@
+"""Real brokers and real `cuzk serve` processes, on loopback."""
+
+import getpass
+import os
+import shutil
+import socket
+import subprocess
+import time
+
+import psutil
+import pytest
+
+from engine.config import load_settings
+from engine.service.client import connect
+from support.command import CUZK
+from support.engines import PATIENCE
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+def program(name):
+    path = shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin")
+    if not path:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}")
+    return path
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+class Mosquitto:
+    def __init__(self, folder, *lines):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        self.url, self._config = f"mqtt://127.0.0.1:{self.port}", folder / "mosquitto.conf"
+        own = [f"listener {self.port} 127.0.0.1", f"user {getpass.getuser()}", "log_dest none"]
+        self._config.write_text("\n".join([*own, *(lines or ["allow_anonymous true"]), ""]))
+
+    def __enter__(self):
+        self._process = subprocess.Popen([program("mosquitto"), "-c", self._config])
+        wait_for(self._is_listening)
+        return self
+
+    def __exit__(self, *_):
+        self._process.kill()
+        self._process.wait()
+
+    def _is_listening(self):
+        assert self._process.poll() is None
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+class Service:
+    """`config` is TOML, which its clients read too."""
+
+    def __init__(self, folder, config="", broker=None, node="test"):
+        self.config, self._log = folder / "config.toml", folder / "serve.log"
+        section = f'mqtt.broker = "{broker}"\n' if broker else ""
+        self.config.write_text(f'dev = true\nnode = "{node}"\nstate = "state"\n{section}{config}')
+        self.options = ["--config", self.config]
+        self.family = set()
+        self.process = None
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def start(self):
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen([*CUZK, "serve", *self.options], stderr=log)
+        wait_for(
+            lambda: ("INFO Ready" in self.log and "Connected" in self.log) or self.process.poll() is not None
+        )
+        assert self.process.poll() is None, self.log
+
+    def children(self):
+        self.family |= set(children := psutil.Process(self.process.pid).children(recursive=True))
+        return children
+
+    def kill(self):
+        if self.process.poll() is None:
+            self.children()
+            self.process.kill()
+        self.process.wait()
+
+    def client(self):
+        return connect(load_settings(self.config), PATIENCE)
+
+    @property
+    def log(self):
+        return self._log.read_text()
