@@ -1,6 +1,7 @@
 """The command that opens the dashboard."""
 
 import asyncio
+import gc
 import signal
 import sys
 from typing import TYPE_CHECKING, Annotated
@@ -41,5 +42,7 @@ async def show(dashboard: "Dashboard") -> int:
     """Gives the exit status. A signal ends it as `q` does, so that the terminal is put back."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, dashboard.exit, None, 128 + number)
+    # A full collection would otherwise walk all that was imported, and hold up a key for a tenth of a second.
+    gc.freeze()
     await dashboard.run_async()
     return dashboard.return_code or 0

@@ -19,6 +19,7 @@ from cuzk_tui.dashboard.panels.timeline import TimelinePanel
 
 _WIDE, _TALL, _TALLER = 140, 32, 42
 _TIMELINE_FRAME = 3
+_WIDTHS = {"Memory": 50, "Throughput": 53, "Nodes": 48}
 
 
 class Board(Screen[None]):
@@ -58,7 +59,8 @@ class Board(Screen[None]):
         self.set_class(not self.jobs.fleet.is_live, "stale")
         for widget in self.query(Lines):
             widget.redraw()
-        self._fit_timeline()
+        if not self.alone:
+            self.query_one("#past").styles.height = self._timeline_height()
 
     def show(self, alone: str | None) -> None:
         self.alone = self._top[2].alone = alone
@@ -93,6 +95,7 @@ class Board(Screen[None]):
         self._arrange()
 
     def _arrange(self) -> None:
+        """Sets sizes directly, since a change of class would restyle every widget."""
         width, height = self.size
         shown = {"Pipeline", "Jobs"} | ({"Timeline"} if height >= _TALL else set())
         if width >= _WIDE:
@@ -100,16 +103,23 @@ class Board(Screen[None]):
         if height >= _TALLER:
             shown |= {"Throughput", "Events", "Nodes"} if width >= _WIDE else {"Throughput"}
         shown = {self.alone} if self.alone else shown
+        heights: dict[str, int | str] = {
+            "now": 9 + (width >= _WIDE),
+            "past": self._timeline_height(),
+            "work": "1fr",
+            "rest": 7,
+        }
         for name, panels in self._rows.items():
             for panel in panels:
                 panel.display = panel.heading in shown
-            self.query_one(f"#{name}").display = any(panel.display for panel in panels)
+                is_fixed = width >= _WIDE and not self.alone
+                panel.styles.width = _WIDTHS.get(panel.heading, "1fr") if is_fixed else "1fr"
+            holder = self.query_one(f"#{name}")
+            holder.display = any(panel.display for panel in panels)
+            holder.styles.height = "1fr" if self.alone else heights[name]
+        self._top[1].styles.height = 1 if width >= _WIDE else 3
         self._top[2].display = len(shown) < len(PANELS)
-        self.set_class(width < _WIDE, "narrow")
-        self.set_class(bool(self.alone), "alone")
-        self._fit_timeline()
 
-    def _fit_timeline(self) -> None:
+    def _timeline_height(self) -> int:
         """A line for each lane, as far as the jobs can spare them."""
-        lines = min(max(self.timeline.lanes + _TIMELINE_FRAME, 11), self.size.height // 3 - 1)
-        self.query_one("#past").styles.height = "1fr" if self.alone else max(lines, 0)
+        return max(0, min(max(self.timeline.lanes + _TIMELINE_FRAME, 11), self.size.height // 3 - 1))

@@ -69,7 +69,7 @@ class JobsPanel(Table, NodePanel):
             nothing = "No jobs yet. Send one with `cuzk submit INPUT`."
             return hint("No job matches. Esc clears the filter." if self.filter else nothing, width, height)
         position = (f"{self.cursor + 1:,} of {len(jobs):,}", "plain")
-        self.caption = joined([marks.legend(), position]) if width >= 90 else marks.legend()
+        self.caption = joined([marks.legend(), position]) if is_wide else marks.legend()
         widths, gap = _widths(width), 1 + is_wide
         lines = [line(" ", row(map(self._heading, _HEADINGS), widths, gap))]
         lines += [
