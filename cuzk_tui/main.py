@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from cuzk_tui import batches, circuits, clients, parameters, proofs, samples, serving
+from cuzk_tui import batches, circuits, clients, demo, doctor, parameters, proofs, samples, serving, top
 from cuzk_tui.bench import commands as bench
 from cuzk_tui.terminal import tell
 from engine.errors import CuzkError, InputError
@@ -19,10 +19,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
+    demo.demo,
     proofs.prove,
     proofs.verify,
     batches.batch,
     serving.serve,
+    top.top,
     clients.submit,
     clients.status,
     clients.cancel,
@@ -30,6 +32,7 @@ for command in (
     circuits.circuit,
     circuits.setup,
     samples.sample,
+    doctor.doctor,
 ):
     app.command()(command)
 app.add_typer(bench.app, name="bench")
