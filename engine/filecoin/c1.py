@@ -109,15 +109,28 @@ class C1(Struct):
     ticket: Bytes32
 
 
-class _Wrapper(Struct, rename="pascal"):
+class _Either(Struct, rename={"phase1_out": "Phase1Out", "sector_size": "SectorSize"}):
+    """The wrapper's fields and a C1's together, so that a large file is scanned once to tell which it is."""
+
     phase1_out: bytes | None = None
     sector_size: int | None = None
+    registered_proof: str | None = None
+    vanilla_proofs: dict[str, list[list[Raw]]] | None = None
+    comm_r: Bytes32 | None = None
+    comm_d: Bytes32 | None = None
+    replica_id: Bytes32 | None = None
+    seed: Bytes32 | None = None
+    ticket: Bytes32 | None = None
 
 
 def parse_c1(data: bytes) -> tuple[C1, int | None]:
     """The C1 output, and the sector size if a wrapper gives one."""
-    wrapper = parse_json(data, _Wrapper)
-    if wrapper.phase1_out is None:
-        return parse_json(data, C1), None
-    with about("Phase1Out"):
-        return parse_json(wrapper.phase1_out, C1), wrapper.sector_size
+    either = parse_json(data, _Either)
+    if either.phase1_out is not None:
+        with about("Phase1Out"):
+            return parse_json(either.phase1_out, C1), either.sector_size
+    fields = {name: getattr(either, name) for name in C1.__struct_fields__}
+    for name, value in fields.items():
+        if value is None:
+            raise InputError(f"neither a job document nor a C1 output: missing required field `{name}`")
+    return C1(**fields), None

@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from types import TracebackType
 from typing import Any, Literal, Self
+from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
@@ -73,7 +74,8 @@ class Engine:
         plant.on_device_change = self._device_changed
         self.is_paused = self._is_ready = self.is_draining = self._is_stopped = False
         self._version = importlib.metadata.version("cuzk")
-        self._intake = asyncio.Lock()
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._being_stored = 0
         self._results: dict[str, list[asyncio.Future[JobReport]]] = {}
         self._unsaved: dict[str, JobReport] = {}
         self._running: set[asyncio.Task[None]] = set()
@@ -127,11 +129,15 @@ class Engine:
         entry = Entry(id, request.kind, digest, request.priority, request.deadline, arrived, payload.size)
 
         async def take_in() -> tuple[JobReport, bool]:
-            async with self._intake:
+            async with self._lock_for(id):
                 if known := await self._same_job(entry):
                     return known, False
                 self._check_intake()
-                await self.store.add(entry, request, payload)
+                self._being_stored += 1
+                try:
+                    await self.store.add(entry, request, payload)
+                finally:
+                    self._being_stored -= 1
                 self._unsaved.pop(id, None)
                 report = replace(self._queue.add(entry).report(self.settings.dev), waiting=None)
                 self.journal.report(report)
@@ -243,6 +249,10 @@ class Engine:
             return "draining" if self.is_draining else "paused"
         return "ready" if self._is_ready and any(d.worker.is_up for d in self.plant.devices) else "starting"
 
+    def _lock_for(self, id: str) -> asyncio.Lock:
+        """One for each id, so that an urgent job does not wait while a large one is written."""
+        return self._locks.setdefault(id, asyncio.Lock())
+
     async def _same_job(self, entry: Entry) -> JobReport | None:
         if (job := self._queue.by_id.get(entry.id)) and job.is_ending:
             await self.result(entry.id)
@@ -257,7 +267,7 @@ class Engine:
     def _check_intake(self) -> None:
         if self.is_draining or self._is_stopped or self.is_paused:
             raise UnavailableError(f"the node is {self._state()}, and takes no new jobs")
-        if len(self._queue.by_id) >= self.settings.jobs.max_queued:
+        if len(self._queue.by_id) + self._being_stored >= self.settings.jobs.max_queued:
             raise UnavailableError(f"the queue is at its limit of {self.settings.jobs.max_queued:,} jobs")
 
     def _open_jobs(self) -> None:
@@ -353,7 +363,7 @@ class Engine:
                 self._reranked()
             with suppress(StoreError):
                 for id in list(self._unsaved):
-                    async with self._intake:
+                    async with self._lock_for(id):
                         if id in self._unsaved:
                             await self.store.finish(self._unsaved[id])
                             del self._unsaved[id]

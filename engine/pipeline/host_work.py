@@ -14,25 +14,26 @@ from engine.pipeline.child import Note
 from engine.pipeline.job import Statement
 from engine.pipeline.payload import Payload, read_task
 from engine.pipeline.slots import Slot, witness_in
+from engine.tasks import Task
 
 
 class Synthesiser:
     def __init__(self, note: Note) -> None:
-        pass
+        self._last: tuple[int, Task] | None = None
 
     def prepare(self, circuit: str) -> None:
         load_circuit(circuit)
 
-    def parse(self, payload: Payload, spool_folder: Path) -> Statement:
-        task = read_task(payload, spool_folder)
+    def parse(self, job: int, payload: Payload, spool_folder: Path) -> Statement:
+        task = self._task(job, payload, spool_folder)
         # Compiled here if need be, before the job's partitions would each do so.
         load_circuit(task.circuit_name)
         return Statement(
             task.circuit_name, [task.public_inputs(k) for k in range(task.partitions)], task.note
         )
 
-    def synthesise(self, payload: Payload, spool_folder: Path, partition: int, slot: Slot) -> None:
-        task = read_task(payload, spool_folder)
+    def synthesise(self, job: int, payload: Payload, spool_folder: Path, partition: int, slot: Slot) -> None:
+        task = self._task(job, payload, spool_folder)
         circuit = load_circuit(task.circuit_name)
         task.witness(circuit, partition, witness_in(slot.map(), circuit))
 
@@ -43,6 +44,13 @@ class Synthesiser:
         except (InputError, ProofError):
             return False
         return True
+
+    def _task(self, job: int, payload: Payload, spool_folder: Path) -> Task:
+        """The next call is often for the same job, and a large input takes a third of a witness's time."""
+        if not self._last or self._last[0] != job:
+            self._last = None
+            self._last = job, read_task(payload, spool_folder)
+        return self._last[1]
 
 
 class Checker:

@@ -57,10 +57,7 @@ class Journal:
         if report.state.is_final and report.finished and report.timings:
             self.results.append(replace(report, proof=None))
             self.counts[report.state] += 1
-            is_late = report.state == State.FAILED or report.finished > (report.deadline or 0)
-            self.counts["missed"] += (
-                report.deadline is not None and report.state != State.CANCELLED and is_late
-            )
+            self.counts["missed"] += report.missed_deadline
             self._ended.append((report.finished, report.kind or "", report.state, report.timings["total"]))
             if report.state == State.DONE:
                 self._last_of_kind[report.kind] = self.results[-1]

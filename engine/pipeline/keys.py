@@ -2,7 +2,7 @@
 
 import asyncio
 
-from engine.errors import CuzkError, InputError
+from engine.errors import CuzkError, DeviceError, InputError
 from engine.filecoin.circuits import find_circuit
 from engine.pipeline.device import Device
 from engine.pipeline.journal import Journal
@@ -24,7 +24,8 @@ class Keys:
         """Onto every device, to be evicted after keys that were not asked for."""
         find_circuit(circuit)
         await self._runner.footprint(Errand(), circuit)
-        devices = [device for device in self._plant.devices if device.worker.is_up]
+        if not (devices := [device for device in self._plant.devices if device.worker.is_up]):
+            raise DeviceError(self._placement.why_no_device())
         keys = await asyncio.gather(*(self._load(device, circuit) for device in devices))
         self._placement.preloaded.add(circuit)
         # So that the first job finds every worker as ready as the tenth does.

@@ -79,6 +79,13 @@ class JobReport(Struct, kw_only=True):
     dev: bool = False
     note: str | None = None
 
+    @property
+    def missed_deadline(self) -> bool:
+        """It has a deadline, and failed or ended after it."""
+        if self.deadline is None or self.finished is None:
+            return False
+        return self.state == State.FAILED or self.finished > self.deadline
+
 
 class Span(Struct, frozen=True):
     job: str

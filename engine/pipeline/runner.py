@@ -42,7 +42,7 @@ class Runner:
 
     async def run(self, job: Job, payload: Payload) -> bytes:
         statement: Statement = await self.on_host(
-            self.synthesis, job, None, "parse", payload, self.spool_folder
+            self.synthesis, job, None, "parse", job.number, payload, self.spool_folder
         )
         job.statement, start = statement, time.time()
         footprint = await self.footprint(job, statement.circuit)
@@ -131,7 +131,15 @@ class Runner:
     async def _attempt(self, part: Part, statement: Statement, payload: Payload, grant: Grant) -> bytes:
         job, device = part.job, grant.device
         await self.on_host(
-            self.synthesis, job, part, "synthesise", payload, self.spool_folder, part.index, grant.slot
+            self.synthesis,
+            job,
+            part,
+            "synthesise",
+            job.number,
+            payload,
+            self.spool_folder,
+            part.index,
+            grant.slot,
         )
         async with self._on_device(part, grant) as key:
             part.step, part.waiting = "ready", f"waiting for {device.lane}"

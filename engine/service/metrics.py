@@ -78,7 +78,7 @@ class Metrics(Collector):
     def _heard(self, news: News) -> None:
         if not isinstance(news, JobReport) or not (news.finished and news.timings):
             return
-        if news.deadline is not None and (news.state == State.FAILED or news.finished > news.deadline):
+        if news.missed_deadline:
             self._missed.labels(news.kind).inc()
         if news.state == State.FAILED:
             self._failed.labels(news.kind, news.fault).inc()

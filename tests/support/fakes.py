@@ -84,11 +84,11 @@ class FakeSynthesiser:
     def prepare(self, circuit):
         pass
 
-    def parse(self, payload, folder):
+    def parse(self, job, payload, folder):
         script = json.loads((folder / payload.spool).read_bytes())
         return Statement(script["circuit"], [[]] * script["partitions"], None)
 
-    def synthesise(self, payload, folder, partition, slot):
+    def synthesise(self, job, payload, folder, partition, slot):
         script, stage = json.loads((folder / payload.spool).read_bytes()), Stage()
         stage.write(event="synthesis", tag=script["tag"])
         stage.hold_while(f"hold synthesis of {script['tag']}")

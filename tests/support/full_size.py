@@ -18,12 +18,12 @@ def fingerprint(task):
 class ParsingSynthesiser(FakeSynthesiser):
     """Its jobs' proofs are the `fake_proof` of their `fingerprint`."""
 
-    def parse(self, payload, folder):
+    def parse(self, job, payload, folder):
         task = read_task(payload, folder)
         (folder.parent / payload.digest()).write_text(fingerprint(task))
         return Statement("wpost-2k", [[]] * task.partitions, task.note)
 
-    def synthesise(self, payload, folder, partition, slot):
+    def synthesise(self, job, payload, folder, partition, slot):
         script = {
             "tag": (folder.parent / payload.digest()).read_text(),
             "partition": partition,
