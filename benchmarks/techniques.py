@@ -91,7 +91,7 @@ def with_few_threads(backend: Any) -> Callable[..., bytes]:
     subset_sum, threads = backend.subset_sum, backend.device.multiprocessors * 128
 
     def sparse(*arguments: Any) -> bytes:
-        with patch.object(backend, "_run_length", lambda entries: max(8, -(-entries // threads))):
+        with patch.object(backend, "_run_length", lambda group, entries: max(8, -(-entries // threads))):
             return bytes(subset_sum(*arguments))
 
     return sparse

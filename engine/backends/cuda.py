@@ -25,7 +25,7 @@ from engine.curves import Curve, Group
 _TILE_BITS = 10
 _NTT_THREADS = 256
 _POINT_THREADS = 128
-_POINT_BLOCKS = 3
+_POINT_BLOCKS, _G2_BLOCKS = 3, 2
 _SORT_THREADS = 256
 
 # Two full additions of 14 products, out of registers, against one mixed addition of 10.
@@ -72,7 +72,7 @@ class CudaBackend(Backend):
         _, bucket_bits, taken = self._windows(count)
         entries, buckets = count * taken, taken << bucket_bits
         groups = buckets >> self._group_bits(taken, bucket_bits)
-        runs = ceil_div(entries, self._run_length(entries))
+        runs = ceil_div(entries, self._run_length(group, entries))
         points = 2 * group.point_bytes * (runs + buckets + 4 * groups)
         # The digits are freed before the points are needed.
         return 4 * (entries + runs + 2 * buckets) + max(4 * entries, points)
@@ -107,7 +107,7 @@ class CudaBackend(Backend):
                 self.device.wait()
                 pause()
             entries, bounds = self._sort(scalars, index, int(batch[0]), len(batch), windows, bucket_bits)
-            run = self._run_length(len(entries))
+            run = self._run_length(group, len(entries))
             slots = self._fill_buckets(group, points, entries, bounds, run, count)
             sums.append(self._weigh_buckets(group, slots, bounds, run, len(batch), bucket_bits))
             del entries, slots
@@ -120,7 +120,7 @@ class CudaBackend(Backend):
             "list_subset<void>", len(members), bounds[1:], entries, bits, members, threads=_SORT_THREADS
         )
         # About half the bits are set.
-        run = self._run_length(len(points) // 2)
+        run = self._run_length(group, len(points) // 2)
         slots = self._fill_buckets(group, points, entries, bounds, run, len(points))
         total = self._weigh_buckets(group, slots, bounds, run, 1, 0)
         return host_point("join_windows", group, self.get(total), 1)
@@ -162,17 +162,33 @@ class CudaBackend(Backend):
         )
         return entries, bounds
 
-    def _run_length(self, entries: int) -> int:
+    def _run_length(self, group: Group, entries: int) -> int:
         """Entries for each thread, such that the threads fill the card a whole number of times."""
-        waves = max(1, ceil_div(entries, self._resident_threads * _LONGEST_RUN))
-        return max(_SHORTEST_RUN, ceil_div(entries, self._resident_threads * waves))
+        blocks = _POINT_BLOCKS if group == self.curve.g1 else _G2_BLOCKS
+        resident = self.device.multiprocessors * blocks * _POINT_THREADS // self._threads_for_a_run(group)
+        waves = max(1, ceil_div(entries, resident * _LONGEST_RUN))
+        return max(_SHORTEST_RUN, ceil_div(entries, resident * waves))
+
+    def _threads_for_a_run(self, group: Group) -> int:
+        return group.point_bytes // self.curve.g1.point_bytes
 
     def _fill_buckets(
         self, group: Group, points: Array, entries: Array, bounds: Array, run: int, fullest: int
     ) -> Array:
         runs, buckets = ceil_div(len(entries), run), len(bounds) - 2
         slots, last = self._projective(group, runs + buckets), self.empty(runs, u32)
-        self._each("add_runs", group.type, runs, slots, last, points, entries, bounds, u32(buckets), u32(run))
+        self._each(
+            "add_runs",
+            group.type,
+            runs * self._threads_for_a_run(group),
+            slots,
+            last,
+            points,
+            entries,
+            bounds,
+            u32(buckets),
+            u32(run),
+        )
         stride = 1
         while stride <= ceil_div(fullest, run):
             self._each(

@@ -53,6 +53,9 @@ class Device(Protocol):
     def memory(self) -> CardMemory | None:
         """None where the device's memory is the host's."""
 
+    def lasting(self) -> AbstractContextManager[None]:
+        """For arrays that outlive a proof, which would split the blocks that are kept for the next."""
+
     def limit_memory(self, size: int) -> None: ...
 
     def release_memory(self) -> None:
@@ -100,6 +103,9 @@ class Host:
 
     def memory(self) -> CardMemory | None:
         return None
+
+    def lasting(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def limit_memory(self, size: int) -> None:
         pass

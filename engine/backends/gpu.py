@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import cupy
@@ -35,7 +35,8 @@ class Gpu:
         self.name = f"cuda ({properties['name'].decode()})"
         self.uuid: str | None = _uuid(ordinal)
         self.multiprocessors: int = properties["multiProcessorCount"]
-        self._pool = cupy.get_default_memory_pool()
+        self._pool, self._lasting = cupy.get_default_memory_pool(), cupy.cuda.MemoryPool()
+        self._limit: int = properties["totalGlobalMem"]
         self._streams: dict[str, Any] = {}
         self._pinned: dict[int, int] = {}
         self._staging = threading.local()
@@ -117,15 +118,37 @@ class Gpu:
     def memory(self) -> CardMemory:
         self._device.use()
         free, total = runtime.memGetInfo()
-        return CardMemory(total, free, self._pool.total_bytes())
+        return CardMemory(total, free, self._pool.total_bytes() + self._lasting.total_bytes())
+
+    def lasting(self) -> AbstractContextManager[None]:
+        scope: AbstractContextManager[None] = cupy.cuda.using_allocator(self._allocate_lasting)
+        return scope
 
     def limit_memory(self, size: int) -> None:
-        self._device.use()
-        self._pool.set_limit(size)
+        self._limit = size
+        self._share_limit()
 
     def release_memory(self) -> None:
-        for stream in [cupy.cuda.Stream.null, *self._streams.values()]:
-            self._pool.free_all_blocks(stream)
+        self._device.use()
+        self._pool.free_all_blocks()
+        self._lasting.free_all_blocks()
+        self._share_limit()
+
+    def _allocate_lasting(self, size: int) -> Any:
+        try:
+            self._share_limit()
+            return self._lasting.malloc(size)
+        except cupy.cuda.memory.OutOfMemoryError:
+            self.release_memory()
+            return self._lasting.malloc(size)
+        finally:
+            self._share_limit()
+
+    def _share_limit(self) -> None:
+        """Each pool may have what the other leaves."""
+        self._device.use()
+        for pool, other in ((self._pool, self._lasting), (self._lasting, self._pool)):
+            pool.set_limit(max(1, self._limit - other.total_bytes()))
 
     @contextmanager
     def named_errors(self) -> Iterator[None]:

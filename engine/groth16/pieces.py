@@ -56,10 +56,13 @@ def load_pieces(
     on_device, on_host = (plan.resident, plan.pinned) if plan else (total, 0)
     for query in _RESIDENT_ORDER:
         read, step = key.reader(backend, query), piece_bytes(circuit) // QUERIES[query].point_bytes
-        for piece in _cut(backend, circuit, query, min(on_device, sizes[query]), step):
+        with backend.device.lasting():
+            cut = _cut(backend, circuit, query, min(on_device, sizes[query]), step)
+        for piece in cut:
             if piece.size <= on_device:
                 on_device -= piece.size
-                piece.resident = backend.points(piece.group, piece.count)
+                with backend.device.lasting():
+                    piece.resident = backend.points(piece.group, piece.count)
                 for start in range(0, piece.count, step):
                     read(piece.first + start, piece.resident[start : start + step])
                     progress("Loading parameters", done + start * piece.group.point_bytes, total)

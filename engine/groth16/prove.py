@@ -58,9 +58,10 @@ class Prover:
     ) -> None:
         self.backend, self.circuit = backend, circuit
         self.runs_beside = runs_beside(backend, circuit)
-        self._twiddles = backend.twiddles(circuit.domain)
-        self._a, self._b = (load_matrix(backend, circuit.matrix(which)) for which in (A, B))
-        self._wide = backend.put(circuit.wide)
+        with backend.device.lasting():
+            self._twiddles = backend.twiddles(circuit.domain)
+            self._a, self._b = (load_matrix(backend, circuit.matrix(which)) for which in (A, B))
+            self._wide = backend.put(circuit.wide)
         with ExitStack() as pins:
             pieces = load_pieces(backend, circuit, key, plan, pins, progress)
             self._pins = pins.pop_all()

@@ -49,12 +49,21 @@ def lagrange_basis(backend: Backend, size: int, point: int) -> Array:
     return basis
 
 
+def load_ports(backend: Backend, circuit: Circuit) -> LoadedMatrix:
+    """The matrix that adds what each port receives into its wire."""
+    return load_matrix(backend, summing(circuit.instances.ports, circuit.coefficients))
+
+
 def weigh_columns(
-    backend: Backend, circuit: Circuit, which: int, weights: Array, add_to: Array = None
+    backend: Backend,
+    circuit: Circuit,
+    to_wires: LoadedMatrix,
+    which: int,
+    weights: Array,
+    add_to: Array = None,
 ) -> Array:
     """For each wire, its coefficients in A, B or C, summed with a weight for each row."""
     to_own, to_ports = (load_matrix(backend, part) for part in circuit.transposed(which))
-    to_wires = load_matrix(backend, summing(circuit.instances.ports, circuit.coefficients))
     at_ports = backend.apply(to_ports, Vector(weights), len(circuit.instances.ports))
     total = backend.apply(to_wires, Vector(at_ports), circuit.wires, add_to)
     return backend.apply(to_own, Vector(weights), circuit.wires, total)

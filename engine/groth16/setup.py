@@ -7,7 +7,7 @@ from engine.backends.base import Backend
 from engine.backends.device import Array
 from engine.curves import Group, to_scalars
 from engine.groth16.keys import COUNT_BYTES, QUERIES, Reader, VerifyingKey, proving_key_bytes, wires_of
-from engine.groth16.qap import lagrange_basis, weigh_columns
+from engine.groth16.qap import lagrange_basis, load_ports, weigh_columns
 from engine.progress import Progress, silent
 from engine.r1cs.circuit import A, B, C, Circuit
 from engine.r1cs.wires import count_members
@@ -24,7 +24,10 @@ class NewKey:
         field, g1, g2 = backend.field, backend.curve.g1, backend.curve.g2
         alpha, beta, gamma, delta, tau = (1 + secrets.randbelow(field.order - 1) for _ in range(5))
         self._alpha, self._beta, self._delta, self._tau = alpha, beta, delta, tau
-        self._tables = {group: backend.tabulate_generator(group, circuit.wires) for group in (g1, g2)}
+        with backend.device.lasting():
+            self._tables = {group: backend.tabulate_generator(group, circuit.wires) for group in (g1, g2)}
+            self._to_wires = load_ports(backend, circuit)
+        backend.device.release_memory()
         fixed = ((g1, alpha), (g1, beta), (g2, beta), (g2, gamma), (g1, delta), (g2, delta))
         parts = [self._encoded(group, backend.put(to_scalars([secret]))) for group, secret in fixed]
         inputs = self._encoded(g1, self._mixed(gamma)[: circuit.inputs])
@@ -54,7 +57,7 @@ class NewKey:
         if query == "l":
             return self._mixed(self._delta)[circuit.inputs :]
         members, basis = circuit.queries[wires_of(query)], lagrange_basis(backend, circuit.domain, self._tau)
-        values = weigh_columns(backend, circuit, A if query == "a" else B, basis)
+        values = weigh_columns(backend, circuit, self._to_wires, A if query == "a" else B, basis)
         del basis
         return backend.keep_members(values, backend.put(members), count_members(members))
 
@@ -64,7 +67,7 @@ class NewKey:
         basis, scale, total = lagrange_basis(backend, self._circuit.domain, self._tau), divisor, None
         for which, weight in ((A, self._beta), (B, self._alpha), (C, 1)):
             backend.combine(basis, weight * field.inverse(scale), basis, 0, basis)
-            total, scale = weigh_columns(backend, self._circuit, which, basis, total), weight
+            total, scale = weigh_columns(backend, self._circuit, self._to_wires, which, basis, total), weight
         return total
 
 

@@ -1,5 +1,6 @@
 """What a device's worker process does. It is a process because some CUDA errors last until one ends."""
 
+import gc
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -85,8 +86,7 @@ class DeviceWorker:
         """Gives the verifying key."""
         device, progress = self.backend.device, self._progress(circuit)
         with self._on_stream(f"load {circuit}"):
-            # Or the key would be carved out of freed vectors, and keep their remainders from being returned.
-            device.release_memory()
+            gc.collect()
             try:
                 key = self.key(circuit, progress)
                 self._provers[circuit] = self.prover(circuit, key, plan, progress)
@@ -97,6 +97,8 @@ class DeviceWorker:
     def unload(self, circuit: str) -> None:
         if circuit in self._provers:
             self._provers.pop(circuit).close()
+            # The traceback of a failed or abandoned partition may still refer to the key.
+            gc.collect()
             self.backend.device.release_memory()
 
     def drop_slot(self, number: int) -> None:

@@ -1,6 +1,7 @@
 """Within a device's worker: a thread that takes waiting partitions to the device in batches."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -92,6 +93,7 @@ class Lane:
     def _member(self, work: Work) -> Member:
         device = self._backend.device
         marks: dict[str, list[object]] = {}
+        sums: Sums = defaultdict(list)
 
         def pause() -> None:
             while self._yields_to and work.is_wanted() and not self._yields_to._idle.wait(0.1):
@@ -112,10 +114,9 @@ class Lane:
             spans = [
                 (stage, self._stream_of(stage, work.prover), next(times), next(times)) for stage in marks
             ]
-            work.outcome.set_result((dict(member.sums), spans))
+            work.outcome.set_result((dict(sums), spans))
 
-        member = Member(work.wires, span, work.is_wanted, finished, pause)
-        return member
+        return Member(work.wires, span, work.is_wanted, finished, pause, sums)
 
     def _stream_of(self, stage: str, prover: Prover) -> str:
         return f"{self.name} wires" if stage in WIRE_STAGES and prover.runs_beside else self.name

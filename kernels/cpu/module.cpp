@@ -59,6 +59,7 @@ void bind_group(nb::module_& module, const std::string& field) {
 
 NB_MODULE(_native, module) {
   module.def("set_threads", [](unsigned count) { thread_limit = std::max(count, 1u); });
+  module.def("allow_vectors", [](bool allowed) { cpu::may_vectorise = allowed; });
   bind_scalars<bls12_381::Fr>(module, "bls12_381::Fr");
   bind_group<bls12_381::Fq>(module, "bls12_381::Fq");
   bind_group<bls12_381::Fq2>(module, "bls12_381::Fq2");

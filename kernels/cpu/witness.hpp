@@ -5,11 +5,14 @@
 #pragma once
 
 #include "../matrix.hpp"
+#include "steps.hpp"
+#include "witness_ifma.hpp"
 #include "threads.hpp"
 
 namespace cpu {
 
-enum Step : u32 { SOLVE_BIT, SOLVE_NUMBER, SOLVE_NEGATED_NUMBER, ADD_WORDS, DECOMPOSE };
+// Tests turn this off, to cover on any processor what the others run.
+inline std::atomic<bool> may_vectorise{true};
 
 // Exchanges the rows and columns of a 64 × 64 matrix of bits.
 inline void transpose(u64* rows) {
@@ -182,7 +185,13 @@ template <class F>
 void solve(u64 count, u64 pieces, const Block* blocks, u32 own, const u32* steps, u64 length,
            const u32* ports, const Coefficient<F>* table, u32* bits, const Members* wide, F* values) {
   run_tasks(pieces, [=](u64 piece) {
-    for (u64 first = count * piece / pieces, end = count * (piece + 1) / pieces; first < end; first += 64)
+    const u64 start = count * piece / pieces, end = count * (piece + 1) / pieces;
+#ifdef CUZK_X86
+    if (start < end && may_vectorise && ifma::is_supported && ifma::suits(steps, steps + length))
+      return ifma::solve(end - start, blocks + start, own, steps, steps + length, ports, table, bits, wide,
+                         values);
+#endif
+    for (u64 first = start; first < end; first += 64)
       Solver<F>{blocks + first, u32(least<u64>(64, end - first)), own, ports, table, bits, wide, values,
                 steps}
           .run(steps + length);

@@ -7,6 +7,7 @@
 
 #include "../digits.hpp"
 #include "../point.hpp"
+#include "paired.cuh"
 
 constexpr u32 POINT_THREADS = 128;
 
@@ -24,30 +25,31 @@ INLINE u32 bucket_of(u32 entry, const u32* bounds, u32 first, u32 buckets) {
 
 template <class F>
 __global__ void __launch_bounds__(POINT_THREADS, POINT_BLOCKS<F>)
-    add_runs(u64 runs, Point<F>* slots, u32* last_buckets, const Affine<F>* points, const u32* entries,
+    add_runs(u64 threads, Point<F>* slots, u32* last_buckets, const Affine<F>* points, const u32* entries,
              const u32* bounds, u32 buckets, u32 run) {
-  const u64 thread = thread_index();
-  if (thread >= runs) return;
+  if (thread_index() >= threads) return;
+  // Threads that share their points count as one.
+  const u64 thread = thread_index() / Sharing<F>::THREADS;
   const u32 end = least<u64>((thread + 1) * run, bounds[buckets]);
   if (thread * run >= end) {
     last_buckets[thread] = ABSENT;
     return;
   }
   u32 bucket = bucket_of(thread * run, bounds, 0, buckets), border = bounds[bucket + 1];
-  Point<F> sum{};
+  Point<typename Sharing<F>::Share> sum{};
   u32 next = entries[thread * run];
   ROLLED for (u32 k = thread * run; k < end; k++) {
     if (k == border) {
-      slots[bucket + thread] = sum;
-      sum.zz = F{};
+      store_share(slots[bucket + thread], sum);
+      sum.zz = {};
       bucket = bounds[bucket + 2] > k ? bucket + 1 : bucket_of(k, bounds, bucket, buckets);
       border = bounds[bucket + 1];
     }
     const u32 entry = next;
     if (k + 1 < end) next = entries[k + 1];
-    sum.add(load(points + (entry & ~NEGATED)).negated_if(entry & NEGATED));
+    sum.add(load_share(points[entry & ~NEGATED]).negated_if(entry & NEGATED));
   }
-  slots[bucket + thread] = sum;
+  store_share(slots[bucket + thread], sum);
   last_buckets[thread] = bucket;
 }
 

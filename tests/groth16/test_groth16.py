@@ -16,7 +16,7 @@ from engine.errors import InputError, ProofError
 from engine.groth16.keys import open_proving_key, proving_key_bytes, read_verifying_key, verifying_key_bytes
 from engine.groth16.plan import Plan, footprint
 from engine.groth16.prove import Member, Prover, assemble
-from engine.groth16.qap import load_matrix, weigh_columns
+from engine.groth16.qap import load_matrix, load_ports, weigh_columns
 from engine.groth16.setup import NewKey, write_parameters
 from engine.groth16.verify import verify
 
@@ -55,7 +55,9 @@ def test_matrices_and_their_transposes(backend, circuit, which):
     for weight, row in zip(weights, matrix, strict=False):
         for wire, k in row.items():
             expected[wire] = (expected[wire] + weight * k) % R
-    columns = weigh_columns(backend, circuit, which, backend.put(to_scalars(weights)))
+    columns = weigh_columns(
+        backend, circuit, load_ports(backend, circuit), which, backend.put(to_scalars(weights))
+    )
     assert to_integers(backend.get(columns)) == expected
 
 

@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 from support.circuits import FIELD, R, every_wire, small_circuit, small_witness, unsatisfied_rows
 from support.paths import public_data
 
+from engine import _native
 from engine.curves import to_integers, to_scalars
 from engine.r1cs.builder import Builder, block
 from engine.r1cs.gadgets import bits
-from engine.r1cs.gadgets.numbers import pack, unpack
+from engine.r1cs.gadgets.numbers import pack, product, select, unpack, wire_for
 from engine.r1cs.gadgets.poseidon import poseidon
 from engine.r1cs.gadgets.poseidon_constants import FULL_ROUNDS, mds_matrix, round_constants
 from engine.r1cs.gadgets.sha256 import sha256
@@ -26,6 +27,13 @@ from engine.r1cs.witness import solve
 def read_bits(circuit, witness, wires):
     values = every_wire(circuit, witness)[:, 0]
     return [int(values[place_of(wire)]) ^ wire & NEGATED for wire in wires]
+
+
+@pytest.fixture(params=[True, False], ids=["vectors where the processor has them", "no vectors"])
+def either_solver(request):
+    _native.allow_vectors(request.param)
+    yield
+    _native.allow_vectors(True)
 
 
 GATES = {
@@ -93,7 +101,7 @@ def plain_poseidon(preimage):
 
 
 @pytest.mark.parametrize(("arity", "rows"), [(2, 311), (4, 377), (8, 505), (11, 598)])
-def test_poseidon(arity, rows):
+def test_poseidon(arity, rows, either_solver):
     preimage = [R - 1, 0, *(pow(3, 200 + i, R) for i in range(arity - 2))]
     c = Builder(FIELD, 1)
     c.watch("digest", poseidon(c, c.numbers("preimage", arity)))
@@ -138,3 +146,29 @@ def test_a_row_must_determine_the_wire_that_it_defines():
         c = Builder(FIELD, 1)
         with pytest.raises(ValueError, match=r"does not give|only by small multiples"):
             gadget(c, c.number("x"))
+
+
+@block
+def _arithmetic(t, bit, numbers):
+    total = wire_for(t, [(R - 1 - i, number) for i, number in enumerate(numbers)] + [(R - 1, bit)])
+    return select(t, bit, product(t, [(1, total)], [(1, numbers[0])], plus=R - 1), numbers[1])
+
+
+@pytest.mark.parametrize("terms", [2, 100, 101])
+@given(
+    st.lists(
+        st.tuples(st.booleans(), *[st.sampled_from([0, 1, R - 1]) | st.integers(0, R - 1)] * 2),
+        min_size=1,
+        max_size=19,
+    )
+)
+def test_arithmetic_at_its_extremes(either_solver, terms, cases):
+    c = Builder(FIELD, 1)
+    for _ in cases:
+        c.watch("results", _arithmetic(c, c.bits("bits", 1)[0], c.numbers("numbers", terms)))
+    circuit, numbers = c.finish(), [[x] + [y] * (terms - 1) for _, x, y in cases]
+    given = {"numbers": to_scalars(itertools.chain(*numbers)), "public": to_scalars([])}
+    witness = solve(circuit, {"bits": [bit for bit, _, _ in cases]}, given)
+    totals = [-1 - sum((i + 1) * value for i, value in enumerate(values)) for values in numbers]
+    expected = [(total * x - 1) % R if bit else y for total, (bit, x, y) in zip(totals, cases, strict=True)]
+    assert to_integers(witness.numbers[circuit.watched["results"]]) == expected

@@ -56,6 +56,16 @@ static unsigned __shfl_sync(unsigned, unsigned value, unsigned lane) {
   return exchange(value, [=](unsigned* warp) { return warp[lane % 32]; });
 }
 
+// Between two neighbours only, while other threads may be anywhere.
+static unsigned __shfl_xor_sync(unsigned, unsigned value, unsigned) {
+  static unsigned values[1024][2];
+  static unsigned long long turns[1024];
+  const unsigned me = threadIdx.x, turn = turns[me]++ % 2;
+  values[me][turn] = value;
+  while (turns[me ^ 1] < turns[me]) __syncthreads();
+  return values[me ^ 1][turn];
+}
+
 static unsigned __ballot_sync(unsigned, bool vote) {
   return exchange(vote, [](unsigned* warp) {
     unsigned votes = 0;

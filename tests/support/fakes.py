@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import signal
+import threading
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -38,8 +39,9 @@ class Stage:
         self._folder = Path(os.environ[self.VARIABLE])
 
     def set(self, flag, value=True):
-        (self._folder / "new").write_text(json.dumps(value))
-        (self._folder / "new").replace(self._folder / flag)
+        new = self._folder / f"new {threading.get_native_id()}"
+        new.write_text(json.dumps(value))
+        new.replace(self._folder / flag)
 
     def clear(self, flag):
         (self._folder / flag).unlink(missing_ok=True)
@@ -180,7 +182,7 @@ class FaultyDeviceWorker(DeviceWorker):
 
     def open(self, backend, ordinal):
         opened, stage = super().open(backend, ordinal), Stage()
-        msm, empty = opened.msm, opened.empty
+        msm, empty, counting = opened.msm, opened.empty, threading.Lock()
 
         def spoiled(group, points, scalars, index=None, pause=None):
             if index is None and len(points) > 1000 and (left := stage.get("spoil")):
@@ -189,10 +191,11 @@ class FaultyDeviceWorker(DeviceWorker):
             return msm(group, points, scalars, index, pause)
 
         def failing(*arguments):
-            if (left := stage.get("fail allocation")) is not None:
-                stage.set("fail allocation", left - 1 if left else None)
-                if not left:
-                    raise DeviceMemoryError("the GPU has too little free memory")
+            with counting:
+                if (left := stage.get("fail allocation")) is not None:
+                    stage.set("fail allocation", left - 1 if left else None)
+                    if not left:
+                        raise DeviceMemoryError("the GPU has too little free memory")
             return empty(*arguments)
 
         opened.msm, opened.empty = spoiled, failing
