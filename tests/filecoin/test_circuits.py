@@ -21,6 +21,10 @@ def test_the_circuit_is_filecoins(name):
     assert fingerprint(circuit) == RECORDED[name]
 
 
+def test_every_circuit_is_recorded():
+    assert list(RECORDED) == list(CIRCUITS)
+
+
 def test_a_cached_circuit_is_the_same_and_a_damaged_one_is_made_again(tmp_path, monkeypatch):
     circuit = load_circuit("porep-2k")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
