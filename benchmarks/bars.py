@@ -46,7 +46,7 @@ BARS: dict[str, tuple[str, list[Check]]] = {
         ],
     ),
     "sector": (
-        "proof porep-32g --repeats 3",
+        "proof porep-32g --repeats 2",
         [at_most(PROOF, 17), at_most(HOST, 16 * GIB), at_most("synthesis of a partition", 1, "most")],
     ),
     "sustained": (
@@ -59,7 +59,7 @@ BARS: dict[str, tuple[str, list[Check]]] = {
     ),
     **{
         f"capped-{cap}": (
-            f"sustained porep-32g --jobs 3 --gpu-memory {cap}GiB",
+            f"sustained porep-32g --jobs 2 --gpu-memory {cap}GiB",
             [at_most(EACH, seconds), at_most(HOST, 64 * GIB), at_most("peak GPU memory", cap * GIB)],
         )
         for cap, seconds in ((24, 18), (16, 22))

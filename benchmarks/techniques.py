@@ -50,13 +50,12 @@ class Partition:
         self.backend.device.release_memory()
         return self.prover
 
-    def seconds(self, batch: int = 1, repeats: int = 3, before: Callable[[], None] = lambda: None) -> float:
+    def seconds(self, batch: int = 1, repeats: int = 3) -> float:
         """For each partition, from its witness on the host to its sums."""
         assert self.prover
         times = []
         for _ in range(repeats):
             start = time.perf_counter()
-            before()
             members = [Member(self.prover.upload(self.witness)) for _ in range(batch)]
             self.prover.compute(members)
             times.append((time.perf_counter() - start) / batch)
@@ -109,6 +108,14 @@ def main(large_path: Path, small_path: Path) -> None:
         repeats=9,
     )
 
+    prover = small.load(Plan(0, footprint(backend, small.circuit).points))
+    on = small.seconds(batch=4)
+    small.compare("Batches of 4, with the whole key streamed", on, nullcontext())
+    on = small.seconds()
+    # Closing unpins the points, and leaves them where they are.
+    prover.close()
+    small.compare("Pinned buffers, with the whole key streamed", on, nullcontext())
+
     large = Partition(backend, large_path)
     large.load(None)
     on = large.seconds()
@@ -128,14 +135,6 @@ def main(large_path: Path, small_path: Path) -> None:
         on,
         cupy.cuda.using_allocator(lambda size: cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0)),
     )
-
-    prover = large.load(Plan(0, footprint(backend, large.circuit).points))
-    on = large.seconds(batch=4, repeats=1)
-    large.compare("Batches of 4, with the whole key streamed", on, nullcontext())
-    on = large.seconds()
-    # Closing unpins the points, and leaves them where they are.
-    prover.close()
-    large.compare("Pinned buffers, with the whole key streamed", on, nullcontext())
 
 
 if __name__ == "__main__":

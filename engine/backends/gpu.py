@@ -3,7 +3,7 @@
 import threading
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
@@ -68,16 +68,27 @@ class Gpu:
     def copy_in(self, array: Array, host: NDArray[Any]) -> None:
         if host.nbytes != array.nbytes or not host.flags.c_contiguous:
             raise ValueError("a copy needs contiguous arrays of one size")
+
+        def upload(part: slice, buffer: NDArray[np.uint8]) -> None:
+            np.copyto(buffer, as_bytes(host)[part])
+            (array.data + part.start).copy_from_host_async(buffer.ctypes.data, len(buffer))
+            self.wait()
+
         address = host.ctypes.data
         if host.nbytes > _STAGING_BYTES and not any(
             0 <= address - at < n for at, n in list(self._pinned.items())
         ):
-            self._copy_staged(array, as_bytes(host))
+            self._in_stages(host.nbytes, upload)
         elif host.nbytes:
             array.data.copy_from_host_async(address, host.nbytes)
 
     def copy_out(self, host: NDArray[Any], array: Array) -> None:
-        array.get(out=host)
+        def download(part: slice, buffer: NDArray[np.uint8]) -> None:
+            (array.data + part.start).copy_to_host_async(buffer.ctypes.data, len(buffer))
+            self.wait()
+            np.copyto(as_bytes(host)[part], buffer)
+
+        self._in_stages(host.nbytes, download)
 
     @contextmanager
     def pinned(self, host: NDArray[Any]) -> Iterator[None]:
@@ -160,23 +171,22 @@ class Gpu:
             kind = DeviceMemoryError if error.status == _OUT_OF_MEMORY else DeviceError
             raise kind(f"the GPU failed: {error}") from None
 
-    def _copy_staged(self, array: Array, source: NDArray[np.uint8]) -> None:
-        def copy(start: int) -> None:
+    def _in_stages(self, size: int, copy: Callable[[slice, NDArray[np.uint8]], None]) -> None:
+        """Calls `copy` for each part of a transfer, with a pinned buffer of that part's size."""
+
+        def stage(start: int) -> None:
             with self.stream(threading.current_thread().name):
                 if not hasattr(self._staging, "buffer"):
                     # Our own memory and not CUDA's, so that it counts as this process's.
                     buffer = np.empty(_STAGING_BYTES, np.uint8)
                     runtime.hostRegister(buffer.ctypes.data, buffer.nbytes, 0)
                     self._staging.buffer = buffer
-                part = source[start : start + _STAGING_BYTES]
-                np.copyto(self._staging.buffer[: len(part)], part)
-                (array.data + start).copy_from_host_async(self._staging.buffer.ctypes.data, len(part))
-                self.wait()
+                copy(slice(start, start + _STAGING_BYTES), self._staging.buffer[: size - start])
 
-        # Earlier work on this stream may still read the memory that `array` now has.
+        # Earlier work on this stream may still be using the array's memory.
         self.wait()
-        copies = [self._stagers.submit(copy, start) for start in range(0, len(source), _STAGING_BYTES)]
-        for error in [copy.exception() for copy in copies]:
+        stages = [self._stagers.submit(stage, start) for start in range(0, size, _STAGING_BYTES)]
+        for error in [each.exception() for each in stages]:
             if error:
                 raise error
 

@@ -144,6 +144,7 @@ def _pin(backend: Backend, piece: Piece, read: Reader, pins: ExitStack) -> Array
         np.empty((piece.count, piece.group.point_words), np.uint64),
     )
     read(piece.first, points)
-    pins.enter_context(backend.device.pinned(host))
+    # Copied first, since several threads then fault the pages in, which pinning would do alone.
     backend.device.copy_out(host, points)
+    pins.enter_context(backend.device.pinned(host))
     return host
