@@ -53,7 +53,7 @@ async def _watched(settings: Settings, is_light: bool) -> int:
             await first_of(SampleJobs(node.engine).feed(), node.engine.drained())
 
     def ended(service: asyncio.Task[None]) -> None:
-        # A drained node stays on the screen as offline, and a failed one ends the demo with its error.
+        # A drained node stays on the screen, and a failed one ends the demo with its error.
         if not service.cancelled() and service.exception():
             dashboard.exit()
 

@@ -27,8 +27,8 @@ class _Stream:
 
 
 _STREAMS = (
-    _Stream("wpost-2k", (Priority.NORMAL, Priority.NORMAL, Priority.HIGH, Priority.NORMAL), 6, 0.2),
-    _Stream("winning-2k", (Priority.CRITICAL,), 1, 12),
+    _Stream("wpost-2k", (Priority.NORMAL, Priority.LOW, Priority.HIGH, Priority.NORMAL), 6, 0.2),
+    _Stream("winning-2k", (Priority.CRITICAL,), 1, 20),
     _Stream("porep-2k", (Priority.NORMAL,), 1, 40),
     _Stream("snap-2k", (Priority.NORMAL,), 1, 40),
 )
