@@ -9,9 +9,12 @@ from contextlib import asynccontextmanager, contextmanager
 import pytest
 from support.engines import PATIENCE, assert_valid, sample_request, settings_for, until
 from support.screens import screen, strips
+from support.services import Mosquitto, Service
+from textual.events import MouseScrollDown, MouseScrollUp
 
 from cuzk_tui.dashboard.app import Dashboard
 from cuzk_tui.dashboard.keys import COMMANDS, PANELS
+from engine.config import load_settings
 from engine.pipeline.messages import Priority, State
 from engine.pipeline.monitor import LISTED_JOBS
 from engine.pipeline.requests import Inline
@@ -156,6 +159,10 @@ async def use_the_jobs(pilot, error):
         assert jobs.selected == id
     await click(pilot, "✗ failed  ")
     assert jobs.selected == "bad"
+    await pilot._post_mouse_events([MouseScrollUp], jobs, offset=(5, 3))
+    assert jobs.selected == "good"
+    await pilot._post_mouse_events([MouseScrollDown], jobs, offset=(5, 3))
+    assert jobs.selected == "bad"
     await click(pilot, "✓ done", times=2)
     assert "msm_h" in await sees(pilot, "Partitions: 1 of 1 done")
     await pilot.press("escape")
@@ -182,6 +189,8 @@ async def use_the_rest(pilot):
     await click(pilot, "4 Memory")
     await sees(pilot, "─ 4 Memory")
     assert (await sees(pilot, "─ 1 Pipeline", "escape")).count("╭─ ") == len(PANELS)
+    await sees(pilot, "─ 1 Pipeline", "5", absent=True)
+    await sees(pilot, "─ 1 Pipeline", "0")
     await pilot.press("tab")
     assert pilot.app.focused.heading == "Throughput"
     text = await sees(pilot, "esc closes", "question_mark")
@@ -238,3 +247,16 @@ async def test_it_outlives_the_broker_and_shows_other_nodes(settings, tmp_path):
                     await sees(pilot, "! 1 malformed")
             await sees(pilot, "other is offline", "n")
         assert "as of" in await sees(pilot, "No connection to the broker for")
+
+
+async def test_on_mosquitto_a_killed_node_is_offline(tmp_path):
+    with Mosquitto(tmp_path) as broker, Service(tmp_path, 'backend = "cpu"', broker.url) as service:
+        async with watching(load_settings(None, {"mqtt.broker": broker.url})) as pilot:
+            await sees(pilot, "test  ● ready")
+            service.kill()
+            await sees(pilot, "test is offline  Its last status is")
+        async with watching(load_settings(service.config)) as pilot:
+            await sees(pilot, "1 Pipeline  as of")
+            await sees(pilot, "test is offline  Its last status is")
+            await pilot.press("ctrl+c")
+            assert pilot.app.return_code == 0
