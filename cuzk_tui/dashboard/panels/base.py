@@ -2,6 +2,8 @@
 
 from typing import ClassVar
 
+from rich.console import Console
+from rich.segment import Segment
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
@@ -27,7 +29,9 @@ class Lines(Widget):
         super().__init__(id=id)
         self.fleet = fleet
         self.auto_links = False
-        self._strips: list[Strip] = []
+        self._lines: list[Text] = []
+        self._segments: dict[int, list[Segment]] = {}
+        self._canvas: tuple[Console, int, int] | None = None
 
     def draw(self, width: int, height: int) -> list[Text]:
         raise NotImplementedError
@@ -44,16 +48,20 @@ class Lines(Widget):
         # A message can be well formed and still hold a time or a size that no arithmetic survives.
         except (ArithmeticError, ValueError, OSError):
             lines = hint("The node sent figures that make no sense.", width, height)
+        self._paint(lines + [Text()] * (height - len(lines)), width)
+
+    def _paint(self, lines: list[Text], width: int) -> None:
         console = painter(self.app.current_theme.dark)
-        lines += [Text()] * (height - len(lines))
-        before, self._strips = self._strips, [Strip(fit(text, width).render(console)) for text in lines]
-        for y, strip in enumerate(self._strips):
-            if y >= len(before) or strip != before[y]:
+        before = self._lines if self._canvas == (console, width, len(lines)) else []
+        self._lines, self._canvas = lines, (console, width, len(lines))
+        for y, text in enumerate(lines):
+            if not before or text != before[y]:
+                self._segments[y] = list(fit(text, width).render(console))
                 self.refresh(Region(0, y, width, 1))
 
     def render_line(self, y: int) -> Strip:
-        strip = self._strips[y] if y < len(self._strips) else Strip([])
-        return strip.adjust_cell_length(self.size.width).apply_style(self.rich_style)
+        segments = Segment.apply_style(self._segments.get(y, []), self.rich_style)
+        return Strip(segments).adjust_cell_length(self.size.width, self.rich_style)
 
     def on_resize(self) -> None:
         self.redraw()

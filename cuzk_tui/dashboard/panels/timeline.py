@@ -4,6 +4,7 @@ import itertools
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from operator import attrgetter
 
 from rich.text import Text
 
@@ -21,7 +22,7 @@ _IN_HAND = "in hand"
 _LONGEST_NAME = 22
 
 
-@dataclass
+@dataclass(slots=True)
 class _Cell:
     span: Span | None = None
     """The one that covers most of it."""
@@ -123,16 +124,24 @@ def _place(lane: str) -> tuple[int, int, int, str]:
 
 
 def _fill(spans: list[Span], start: float, seconds: float, count: int) -> list[_Cell]:
+    """This runs for thousands of spans a second, so it compares where min and max would read better."""
     cells, scale, end = [_Cell() for _ in range(count)], count / seconds, start + seconds
-    for span in sorted((s for s in spans if s.end > start and s.start < end), key=lambda s: s.start):
-        left, right = max(span.start - start, 0) * scale, min(span.end - start, seconds) * scale
-        for place in range(int(left), min(int(right) + 1, count)):
-            cell, begins, ends = cells[place], max(left - place, 0), min(right - place, 1)
+    for span in sorted([s for s in spans if s.end > start and s.start < end], key=attrgetter("start")):
+        left = (span.start - start) * scale if span.start > start else 0
+        right = (span.end - start) * scale if span.end < end else count
+        place = int(left)
+        while place < right and place < count:
+            cell = cells[place]
+            begins, ends = left - place if left > place else 0, right - place if right < place + 1 else 1
             if ends - begins > cell.most:
                 cell.span, cell.most = span, ends - begins
+            if begins < cell.first:
+                cell.first = begins
             # The partitions of a batch overlap, and an instant counts once.
-            cell.covered += max(0, ends - max(begins, cell.reached))
-            cell.first, cell.reached = min(cell.first, begins), max(cell.reached, ends)
+            if ends > cell.reached:
+                cell.covered += ends - (begins if begins > cell.reached else cell.reached)
+                cell.reached = ends
+            place += 1
     return cells
 
 
@@ -160,8 +169,8 @@ def _paint(node: Node, cells: list[_Cell]) -> Text:
         names = (id,) if partition is None else (f"{id} #{partition}", f"#{partition}")
         room = len(solid[0]) if solid else 0
         name = next((n for n in names if len(n) < room and n.isascii() and n.isprintable()), "")
-        at = solid.start() + (room - len(name)) // 2 if solid else 0
-        text.append_text(line((glyphs[:at], role), (name, f"{role}.tag"), (glyphs[at + len(name) :], role)))
+        at = solid.start() + (room - len(name)) // 2 if solid and name else 0
+        text.append(glyphs[:at], role).append(name, f"{role}.tag").append(glyphs[at + len(name) :], role)
     return text
 
 
