@@ -17,7 +17,7 @@ from rich.table import Table
 from typer import Argument, Option
 
 from cuzk_tui import options
-from cuzk_tui.results import DEV_NOTE, print_json
+from cuzk_tui.results import DEV_NOTE, check_output, print_json
 from cuzk_tui.running import attended, first_of, on_signals, tracing
 from cuzk_tui.terminal import progress_bars, tell
 from engine.config import Settings, format_size
@@ -78,6 +78,8 @@ def batch(
     settings, items = options.settings(config, backend=backend, params=params, dev=dev), read_jobs(jobs)
     if not (first := next(items, None)):
         raise InputError(f"{jobs}: holds no jobs")
+    if trace and trace.exists():
+        check_output(trace, [jobs])
     with about(out):
         if (out / RESULTS).exists() and (out / RESULTS).samefile(jobs):
             raise InputError(f"its {RESULTS} is the list of jobs, which the results would overwrite")

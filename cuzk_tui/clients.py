@@ -68,7 +68,10 @@ def submit(
     async def send(client: Client) -> JobReport:
         report = await client.submit(request)
         must_wait = (wait or output) and report.state in (State.ACCEPTED, State.RUNNING)
-        return await client.result(report.id) if must_wait else report
+        result = await client.result(report.id) if must_wait else report
+        if result.digest != report.digest:
+            raise CuzkError(f"{report.id} ended, and its id now belongs to a job with another payload")
+        return result
 
     _show_job(_ask(settings, timeout, send), output, as_json)
 

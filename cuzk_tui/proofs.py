@@ -47,7 +47,7 @@ def prove(
     for path in filter(None, (output, trace)):
         check_output(path, [source, *request.inputs])
     with tempfile.TemporaryDirectory(prefix="cuzk-") as state, progress_bars() as progress:
-        report = asyncio.run(_prove(replace(settings, state=Path(state)), request, trace, progress))
+        report = asyncio.run(_prove(replace(settings, state=Path(state, "state")), request, trace, progress))
     if report.state != State.DONE:
         if as_json:
             print_json(report)
@@ -69,7 +69,7 @@ async def _prove(settings: Settings, request: Request, trace: Path | None, progr
 
     task = asyncio.current_task()
     on_signals([signal.SIGTERM], lambda: task and task.cancel())
-    async with Engine(settings) as engine:
+    async with Engine(settings, is_temporary=True) as engine:
         engine.plant.on_progress = lambda name, fraction: progress(name, round(1000 * fraction), 1000)
         with tracing(engine, trace):
             return await attended(engine, follow((await engine.submit(request)).id))

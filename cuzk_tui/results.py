@@ -24,7 +24,7 @@ def check_output(output: Path, inputs: Iterable[object]) -> None:
         if output.exists() and not output.is_file():
             raise InputError("is not a regular file")
         if output.exists() and any(isinstance(p, Path) and p.exists() and output.samefile(p) for p in inputs):
-            raise InputError("is the input, which the proof would overwrite")
+            raise InputError("is the input, which would be overwritten")
         folder = Path(os.path.realpath(output)).parent
         if not folder.is_dir() or not os.access(folder, os.W_OK):
             raise InputError("its folder is missing or cannot be written to")

@@ -30,12 +30,13 @@ async def first_of(*works: Coroutine[Any, Any, T]) -> T:
     return next(task for task in tasks if task in done).result()
 
 
+def warn(news: News) -> None:
+    if isinstance(news, Notice) and news.level == "warning":
+        tell(news.text)
+
+
 async def attended(engine: Engine, work: Coroutine[Any, Any, T]) -> T:
     """Runs the work, naming the back end and any trouble. Fails if no device can start."""
-
-    def warn(news: News) -> None:
-        if isinstance(news, Notice) and news.level == "warning":
-            tell(news.text)
 
     async def watch() -> T:
         await engine.plant.started()

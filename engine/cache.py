@@ -1,15 +1,24 @@
-"""Results that are slow to make and safe to lose: compiled circuits and kernels."""
+"""Results that are slow to make and safe to lose: compiled circuits and kernels.
+
+An entry is a checksum, the lengths of its parts, and the parts: a pickle, and each of its arrays.
+"""
 
 import hashlib
+import mmap
+import pickle
+import struct
+import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import TypeVar, cast
-
-import joblib
+from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from engine.files import cache_folder, write_atomically
 
 T = TypeVar("T")
+
+_HEAD = struct.Struct("<II")
+_ALIGNMENT = 64
 
 
 def cached(section: str, key: Iterable[bytes], make: Callable[[], T]) -> T:
@@ -18,11 +27,41 @@ def cached(section: str, key: Iterable[bytes], make: Callable[[], T]) -> T:
     path = cache_folder() / section / digest.hexdigest()[:32]
     # A damaged entry can fail in any way, and is simply made again.
     with suppress(Exception):
-        return cast(T, joblib.load(path, mmap_mode="r"))
+        return cast(T, _read(path))
     made = make()
     # A read-only or full cache costs time and nothing else.
     with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with write_atomically(path) as file:
-            joblib.dump(made, file)
+        _write(path, made)
+        return cast(T, _read(path))
     return made
+
+
+def _read(path: Path) -> Any:
+    # One mapping for all the arrays, since each mapping holds a file descriptor.
+    with path.open("rb") as file:
+        data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    checksum, count = _HEAD.unpack_from(data)
+    # Kernels trust a circuit's indices, and a wrong coefficient would put the blame on good sectors.
+    if zlib.crc32(data[_HEAD.size :]) != checksum:
+        raise OSError("damaged")
+    parts, end = [], _HEAD.size + 8 * count
+    for length in struct.unpack_from(f"<{count}Q", data, _HEAD.size):
+        end += -end % _ALIGNMENT + length
+        parts.append(data[end - length : end])
+    return pickle.loads(parts[0], buffers=parts[1:])
+
+
+def _write(path: Path, value: object) -> None:
+    buffers: list[pickle.PickleBuffer] = []
+    parts = [memoryview(pickle.dumps(value, 5, buffer_callback=buffers.append)), *(b.raw() for b in buffers)]
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with write_atomically(path) as file:
+        lengths = struct.pack(f"<{len(parts)}Q", *map(len, parts))
+        file.write(bytes(_HEAD.size) + lengths)
+        checksum = zlib.crc32(lengths)
+        for part in parts:
+            for piece in (memoryview(bytes(-file.tell() % _ALIGNMENT)), part):
+                file.write(piece)
+                checksum = zlib.crc32(piece, checksum)
+        file.seek(0)
+        file.write(_HEAD.pack(checksum, len(parts)))

@@ -14,7 +14,8 @@ from cuzk_tui.bench.figures import Run
 from cuzk_tui.bench.kernels import time_kernels
 from cuzk_tui.bench.rig import Rig, open_rig
 from cuzk_tui.results import print_json
-from cuzk_tui.terminal import progress_bars
+from cuzk_tui.running import warn
+from cuzk_tui.terminal import progress_bars, tell
 from engine.backends.choice import open_backend
 from engine.config import Settings
 from engine.curves import BLS12_381
@@ -162,6 +163,9 @@ def compare(
         for name, figure in new.figures.items()
         if name in old.figures
     ]
+    for what, first, second in (("runs", old.title, new.title), ("back ends", old.backend, new.backend)):
+        if first != second:
+            tell(f"The {what} differ: {first}; {second}")
     if not rows:
         raise InputError(f"{before} and {after} have no figure in common")
     print_json(rows) if as_json else figures.print_comparison(rows, old, new)
@@ -183,6 +187,7 @@ def _on_rig(
     async def run() -> Run:
         async with open_rig(settings, key_files, inputs) as rig:
             rig.engine.plant.on_progress = lambda task, fraction: progress(task, round(1000 * fraction), 1000)
+            rig.engine.listen(warn)
             return await work(rig)
 
     for circuit in circuits:

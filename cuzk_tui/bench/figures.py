@@ -87,12 +87,7 @@ def print_comparison(rows: list[dict[str, object]], before: Run, after: Run) -> 
         shown.append(
             (str(row["name"]), old.show(old.median), new.show(new.median), change, str(row["verdict"]))
         )
-    cards = (
-        ""
-        if before.backend == after.backend
-        else f". The back ends differ: {before.backend}, {after.backend}"
-    )
-    _print(after.title + cards, ("", "Before", "After", "Change", ""), shown)
+    _print(after.title, ("", "Before", "After", "Change", ""), shown)
 
 
 def _print(title: str, headers: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> None:

@@ -8,11 +8,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 from cuzk_tui.bench.figures import Run
 from cuzk_tui.bench.rig import Rig, family_bytes
-from engine.errors import CuzkError, about
+from engine.errors import CuzkError, InputError, about
 from engine.filecoin.parameters import Parameters
 from engine.pipeline.messages import JobReport, Priority
 from engine.pipeline.requests import read_request
@@ -22,6 +23,8 @@ _POLL_SECONDS = 0.005
 
 
 async def one_at_a_time(rig: Rig, circuit: str, repeats: int, keep: Path | None = None) -> Run:
+    if keep:
+        _check_keep(circuit, keep)
     path, walls, reports, on_device = await rig.prepare(circuit), [], [], []
     for _ in range(repeats):
         start = time.time()
@@ -58,6 +61,8 @@ async def sustained(rig: Rig, circuit: str, jobs: int, compare_alone: bool = Fal
     reports = [await rig.result(id) for id in [await rig.submit(request) for _ in range(jobs)]]
     end = time.time()
     run.add("time for a proof", [(end - start) / jobs])
+    ends = sorted(report.finished or end for report in reports)
+    run.add("between one result and the next", (later - earlier for earlier, later in pairwise(ends)))
     run.add("device busy", [rig.device_seconds(start, end) / (end - start)], "fraction")
     timings = [report.timings or {} for report in reports]
     run.add("unaccounted", (stages["unaccounted"] / stages["total"] for stages in timings), "fraction")
@@ -150,8 +155,16 @@ async def _until_computing(rig: Rig) -> None:
 
 
 def _add_memory(run: Run, rig: Rig) -> None:
+    run.add("retries", [sum("Trying again" in n.text for n in rig.engine.journal.notices)], "count")
     run.add("peak host memory", [rig.peak_host_bytes], "bytes")
     run.add("peak GPU memory", filter(None, [rig.engine.monitor.peak_card_bytes]), "bytes")
+
+
+def _check_keep(circuit: str, folder: Path) -> None:
+    keys = Parameters(folder, dev=True)
+    keys.refuse_production_folder()
+    if keys.path(circuit, "vk").exists():
+        raise InputError(f"{keys.path(circuit, 'vk')}: exists, and a key is never overwritten")
 
 
 def _keep(rig: Rig, circuit: str, source: Path, report: JobReport, folder: Path) -> None:

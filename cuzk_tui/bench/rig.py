@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from cuzk_tui.running import failure_of
 from engine.config import Settings
+from engine.errors import InputError
 from engine.filecoin.circuits import load_circuit
 from engine.filecoin.samples import sample
 from engine.groth16.keys import KeySource
@@ -21,6 +22,7 @@ from engine.groth16.setup import NewKey
 from engine.pipeline.device_work import DeviceWorker
 from engine.pipeline.engine import Engine
 from engine.pipeline.messages import JobReport, Priority, Span, Spans, State
+from engine.pipeline.payload import task_of
 from engine.pipeline.plant import Targets
 from engine.pipeline.requests import Request, read_request
 from engine.pipeline.sensors import private_bytes
@@ -61,6 +63,8 @@ class Rig:
         path = (self._inputs or self._folder) / f"{circuit}.json"
         if not self._inputs:
             path.write_bytes(await asyncio.to_thread(sample, circuit))
+        elif (found := await asyncio.to_thread(lambda: task_of(read_request(path)).circuit_name)) != circuit:
+            raise InputError(f"{path}: is a job for {found}")
         await self.engine.keys.preload(circuit)
         return path
 
@@ -101,7 +105,7 @@ async def open_rig(settings: Settings, key_files: bool, inputs: Path | None) -> 
         settings = replace(
             settings, state=Path(folder) / "state", preload=[], dev=settings.dev or not key_files
         )
-        async with Engine(settings, targets) as engine:
+        async with Engine(settings, targets, is_temporary=True) as engine:
             await engine.ready()
             rig = Rig(engine, Path(folder), inputs)
             engine.plant.in_background(rig.watch_memory())

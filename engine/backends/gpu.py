@@ -1,5 +1,7 @@
 """One CUDA card, through CuPy. engine/backends/device.py says what each method does."""
 
+import functools
+import gc
 import threading
 import time
 import uuid
@@ -37,6 +39,7 @@ class Gpu:
         self.multiprocessors: int = properties["multiProcessorCount"]
         self._pool, self._lasting = cupy.get_default_memory_pool(), cupy.cuda.MemoryPool()
         self._limit: int = properties["totalGlobalMem"]
+        cupy.cuda.set_allocator(functools.partial(self._allocate, self._pool))
         self._streams: dict[str, Any] = {}
         self._pinned: dict[int, int] = {}
         self._staging = threading.local()
@@ -145,13 +148,19 @@ class Gpu:
         self._lasting.free_all_blocks()
         self._share_limit()
 
-    def _allocate_lasting(self, size: int) -> Any:
+    def _allocate(self, pool: Any, size: int) -> Any:
         try:
-            self._share_limit()
-            return self._lasting.malloc(size)
+            return pool.malloc(size)
         except cupy.cuda.memory.OutOfMemoryError:
+            # At its limit a pool gives up, without first returning the blocks that it only keeps.
+            gc.collect()
             self.release_memory()
-            return self._lasting.malloc(size)
+            return pool.malloc(size)
+
+    def _allocate_lasting(self, size: int) -> Any:
+        self._share_limit()
+        try:
+            return self._allocate(self._lasting, size)
         finally:
             self._share_limit()
 

@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,10 +54,17 @@ def find_circuit(name: str) -> NamedCircuit:
     return CIRCUITS[name]
 
 
+def _hash_sources() -> bytes:
+    root = Path(engine.__file__).parent
+    paths = sorted([root / "curves.py", *root.glob("r1cs/**/*.py"), *root.glob("filecoin/*.py")])
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
+
+
+# Read along with the code itself. An upgrade may replace the files while this process still runs.
+_SOURCES = _hash_sources()
+
+
 @functools.cache
 def load_circuit(name: str) -> Circuit:
     """Compiled once for each version of the code that describes it."""
-    named, root = find_circuit(name), Path(engine.__file__).parent
-    sources = sorted([root / "curves.py", *root.glob("r1cs/**/*.py"), *root.glob("filecoin/*.py")])
-    key = [name.encode(), *(path.read_bytes() for path in sources)]
-    return cached("circuits", key, named.build)
+    return cached("circuits", [name.encode(), _SOURCES], find_circuit(name).build)

@@ -87,8 +87,7 @@ class Parameters:
         params, vk = self.path(circuit, "params"), self.path(circuit, "vk")
         if not self.dev or self._has_both(circuit):
             return False
-        if self.folder.resolve() in (USUAL_FOLDER.resolve(), production_folder().resolve()):
-            raise InputError(f"{self.folder}: development keys never go into Filecoin's own parameter folder")
+        self.refuse_production_folder()
         with locked(self.folder):
             if not os.path.lexists(params):
                 if os.path.lexists(vk):
@@ -101,6 +100,10 @@ class Parameters:
                 with about(vk), write_atomically(vk) as file:
                     file.write(encoded)
         return True
+
+    def refuse_production_folder(self) -> None:
+        if self.folder.resolve() in (USUAL_FOLDER.resolve(), production_folder().resolve()):
+            raise InputError(f"{self.folder}: development keys never go into Filecoin's own parameter folder")
 
     def _has_both(self, circuit: str) -> bool:
         return all(os.path.lexists(self.path(circuit, suffix)) for suffix in ("params", "vk"))

@@ -12,6 +12,7 @@ import numpy as np
 from engine.curves import to_scalars
 from engine.errors import InputError
 from engine.filecoin.bincode import Check, Layout, Records
+from engine.filecoin.circuits import load_circuit
 from engine.filecoin.inclusion import any_in_each, element_from_hex, path_indices
 from engine.filecoin.post_circuit import PostShape
 from engine.filecoin.sectors import SECTOR_SIZES
@@ -94,14 +95,23 @@ class Post:
         return inputs
 
     def witness(self, circuit: Circuit, partition: int, out: Witness | None = None) -> Witness:
-        """One bad sector has every partition checked, so that all can be skipped before the deadline."""
-        witness, faults = self._solve(circuit, partition, out)
-        if not faults:
-            return witness
-        for other in set(range(self.partitions)) - {partition}:
-            faults |= self._solve(circuit, other, witness)[1]
-        named = "; ".join(f"{self._describe(position)}: {faults[position]}" for position in sorted(faults))
-        raise InputError(f"{len(faults)} of {len(self.sectors)} sectors cannot be proved: {named}")
+        """The first partition's call checks them all, as does any that finds a fault, to name every one."""
+        witness, faults = self.check(circuit, range(self.partitions) if partition == 0 else [partition], out)
+        if faults and partition > 0:
+            faults = self.check(circuit, range(self.partitions), witness)[1]
+        if faults:
+            raise _naming(faults, len(self.sectors))
+        return witness
+
+    def check(
+        self, circuit: Circuit, partitions: Sequence[int], out: Witness | None
+    ) -> tuple[Witness, list[str]]:
+        """The witness of the first of these partitions, and what is wrong with the sectors of any."""
+        faults: dict[int, str] = {}
+        for partition in reversed(partitions):
+            witness, found = self._solve(circuit, partition, out)
+            out, faults = witness, faults | found
+        return witness, [f"{self._describe(position)}: {faults[position]}" for position in sorted(faults)]
 
     def _positions(self, partition: int) -> list[int]:
         """A short partition is filled with its last sector."""
@@ -150,9 +160,11 @@ def _check_hashes(circuit: Circuit, witness: Witness, records: Records) -> list[
     ]
 
 
+def _naming(faults: list[str], sectors: int) -> InputError:
+    return InputError(f"{len(faults)} of {sectors} sectors cannot be proved: {'; '.join(faults)}")
+
+
 def _read_sectors(inputs: Sequence[Source]) -> list[_Sector]:
-    if short := [source.name for source in inputs if len(source.data) < _HEAD.size]:
-        raise InputError(f"{', '.join(short)}: too short to be a sector's vanilla proof")
     heads = [(_HEAD.unpack_from(source.data), source) for source in inputs]
     sectors = [_Sector(number, comm_r, source) for (number, comm_r), source in heads]
     sectors.sort(key=lambda sector: sector.number)
@@ -173,7 +185,15 @@ class _PostJob(Kind, frozen=True):
 
     def _post(self, inputs: Sequence[Source]) -> Post:
         randomness = element_from_hex(self.randomness, "randomness")
-        return Post(Challenger(self.registered_proof, randomness), _read_sectors(inputs))
+        readable = [source for source in inputs if len(source.data) >= _HEAD.size]
+        post = Post(Challenger(self.registered_proof, randomness), _read_sectors(readable))
+        if not (short := [source.name for source in inputs if len(source.data) < _HEAD.size]):
+            return post
+        faults = [f"{', '.join(short)}: too short to be a sector's vanilla proof"]
+        # Before V1_2, the others' challenges depend on the numbers of these, which are unknown.
+        if readable and self.registered_proof >= FIRST_WINDOW_V1_2:
+            faults += post.check(load_circuit(post.circuit_name), range(post.partitions), None)[1]
+        raise InputError("; ".join(faults))
 
 
 class WindowPostJob(_PostJob, frozen=True):

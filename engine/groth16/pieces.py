@@ -82,15 +82,14 @@ def load_pieces(
 
 
 def with_points(
-    backend: Backend, pieces: Sequence[Piece], stream: str, urgency: int
+    backend: Backend, pieces: Sequence[Piece], buffer_bytes: int, stream: str, urgency: int
 ) -> Generator[tuple[Piece, Array], None, None]:
     """Each piece with its points on the device, while the next is fetched.
 
     The caller must have its results from one piece before it asks for the next.
     """
     streamed = [piece for piece in pieces if piece.resident is None]
-    words = max((piece.size // 8 for piece in streamed), default=0)
-    buffers = backend.empty((2, words))
+    buffers = backend.empty((2, buffer_bytes // 8 if streamed else 0))
     if streamed:
         # Work that is still queued may be using the memory that the buffers now have.
         backend.device.wait()

@@ -14,7 +14,7 @@ from engine.backends.device import Array
 from engine.curves import BLS12_381
 from engine.groth16.keys import KeySource, VerifyingKey
 from engine.groth16.pieces import load_pieces, with_points
-from engine.groth16.plan import Plan, runs_beside
+from engine.groth16.plan import Plan, piece_bytes, runs_beside
 from engine.groth16.points import Point, decode
 from engine.groth16.qap import load_matrix, quotient
 from engine.progress import Progress, silent
@@ -91,17 +91,21 @@ class Prover:
                 self._sum_wires(batch, f"{lane} wire points", urgency + 1)
 
         with ThreadPoolExecutor(1) as side:
-            wires, unfinished = side.submit(sum_wires) if self.runs_beside else None, []
+            wires = side.submit(sum_wires) if self.runs_beside else None
             if not wires:
                 sum_wires()
-            for member in batch:
+            to_do, unfinished = list(batch), []
+            while to_do:
+                # The unwanted go first, since they take no time and someone may be waiting for their memory.
+                member = to_do.pop(min(range(len(to_do)), key=lambda i: to_do[i].is_wanted()))
                 self._sum_h(member, f"{lane} h points", urgency + 1)
                 unfinished.append(member)
-                if not wires or wires.done() or member is batch[-1]:
-                    if wires:
-                        wires.result()
-                    while unfinished:
-                        unfinished.pop(0).finished()
+                if wires and to_do and not wires.done():
+                    continue
+                if wires:
+                    wires.result()
+                while unfinished:
+                    unfinished.pop(0).finished()
 
     def first_unsatisfied_row(self, wires: Vector) -> int | None:
         """Proving never evaluates C. This does, to explain a proof that failed."""
@@ -123,7 +127,9 @@ class Prover:
         del a, b
         with (
             member.span("msm_h"),
-            closing(with_points(self.backend, self._h_pieces, stream, urgency)) as pieces,
+            closing(
+                with_points(self.backend, self._h_pieces, piece_bytes(self.circuit), stream, urgency)
+            ) as pieces,
         ):
             for piece, points in pieces:
                 if not member.is_wanted():
@@ -134,7 +140,9 @@ class Prover:
 
     def _sum_wires(self, batch: Sequence[Member], stream: str, urgency: int) -> None:
         """One pass over the points serves the whole batch."""
-        with closing(with_points(self.backend, self._wire_pieces, stream, urgency)) as pieces:
+        with closing(
+            with_points(self.backend, self._wire_pieces, piece_bytes(self.circuit), stream, urgency)
+        ) as pieces:
             for piece, points in pieces:
                 if not (wanted := [member for member in batch if member.is_wanted()]):
                     break

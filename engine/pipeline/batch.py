@@ -110,7 +110,9 @@ class Batch:
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
         finally:
-            if results := self._read_results():
+            # An entry for a job that could not be read speaks only of the run that wrote it.
+            results = {id: r for id, r in self._read_results().items() if r.digest or id in self._digests}
+            if (self._out / RESULTS).exists():
                 with about(self._out / RESULTS), write_atomically(self._out / RESULTS) as file:
                     file.writelines(msgspec.json.encode(report) + b"\n" for report in results.values())
 
@@ -155,6 +157,10 @@ class Batch:
         except (OSError, InputError):
             return False
         if not await self._engine.is_proved(request, proof):
+            if (earlier := self._earlier.get(id)) and earlier.digest != digest:
+                # It proves another payload, and must not pass for this one's should this one fail.
+                with about(self._out / f"{id}.proof"):
+                    (self._out / f"{id}.proof").replace(self._out / f"{id}.proof.old")
             return False
         report = JobReport(
             id=id,

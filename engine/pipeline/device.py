@@ -27,6 +27,8 @@ class Key:
     circuit: str
     footprint: Footprint
     plan: Plan
+    shortages: int = 0
+    """How many times over its plan has been made smaller, because memory ran out."""
     loading: asyncio.Future[bytes] | None = None
     """Gives the verifying key. None until a partition needs the key, and again if the worker is lost."""
     progress: tuple[str, float] | None = None

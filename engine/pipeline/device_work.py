@@ -1,6 +1,7 @@
 """What a device's worker process does. It is a process because some CUDA errors last until one ends."""
 
 import gc
+import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -113,7 +114,7 @@ class DeviceWorker:
 
     def prove(self, order: Order) -> tuple[Sums, list[Timed]]:
         """Runs on a thread of its own, so it uploads while the lane computes."""
-        lane, device = self._lane(order), self.backend.device
+        lane, device, arrived = self._lane(order), self.backend.device, time.time()
         with lane.uploading, self._on_stream(f"{lane.name} upload", lane.urgency):
             start = device.mark()
             wires = self._upload(order)
@@ -128,7 +129,7 @@ class DeviceWorker:
         lane.submit(work)
         sums, spans = work.outcome.result()
         first = next(start for stage, _, start, _ in spans if stage == "evaluation")
-        return sums, [("upload", "upload", began, ended), ("queue", "", ended, first), *spans]
+        return sums, [("upload", "upload", began, ended), ("queue", "", arrived, first), *spans]
 
     def first_unsatisfied_row(self, order: Order) -> int | None:
         lane = self._lane(order)

@@ -2,6 +2,8 @@
 
 import asyncio
 import importlib.metadata
+import itertools
+import math
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -26,12 +28,14 @@ from engine.pipeline.plant import Errand, Plant, Targets
 from engine.pipeline.pool import call_alone
 from engine.pipeline.queue import Queue
 from engine.pipeline.requests import Request
-from engine.pipeline.runner import Runner
+from engine.pipeline.runner import Runner, UnusableKeyError
 from engine.pipeline.store import Entry, Store, StoreError
 from engine.pipeline.timings import add_up
 
 _LOOKAHEAD = 4
 _TICK_SECONDS = 1
+_ATTENDED_SECONDS = 60
+_TICKS_BETWEEN_RETRIES = 10
 
 
 class UnavailableError(CuzkError):
@@ -53,7 +57,7 @@ class Engine:
         """A temporary engine starts with an empty store, and removes it in the end."""
         for circuit in settings.preload:
             find_circuit(circuit)
-        self.settings = settings
+        self.settings, self._is_temporary = settings, is_temporary
         self.store = Store(settings.state_folder, settings.jobs.keep_results, is_temporary)
         self.journal = Journal()
         self.plant = plant = Plant(settings, self.journal, targets or Targets())
@@ -120,9 +124,11 @@ class Engine:
         """Returns once the job is on disk. If the same job is known, this gives its state or its proof."""
         return (await self.take(request, folders))[0]
 
-    async def take(self, request: Request, folders: Folders) -> tuple[JobReport, bool]:
+    async def take(
+        self, request: Request, folders: Folders, arrived: float | None = None
+    ) -> tuple[JobReport, bool]:
         """As `submit`, and says whether the job is new."""
-        arrived = time.time()
+        arrived = arrived or time.time()
         payload = await asyncio.to_thread(examine, request, folders)
         digest = payload.digest()
         id = request.id or digest[:16]
@@ -131,7 +137,7 @@ class Engine:
         async def take_in() -> tuple[JobReport, bool]:
             async with self._lock_for(id):
                 if known := await self._same_job(entry):
-                    return known, False
+                    return await self._hasten(entry) or known, False
                 self._check_intake()
                 self._being_stored += 1
                 try:
@@ -179,12 +185,7 @@ class Engine:
     async def set_priority(self, id: str, priority: Priority) -> JobReport:
         if not (job := self._queue.by_id.get(id)) or job.is_ending:
             raise InputError(f"job {id} has ended") if await self.find(id) else _unknown(id)
-        with self._queue.reranking(job):
-            job.entry.priority, job.is_promoted = priority, False
-        self._reranked()
-        self.journal.report(report := job.report(self.settings.dev))
-        await self.store.set_priority(id, priority)
-        return report
+        return await self._reschedule(job, priority, job.entry.deadline)
 
     async def is_proved(self, request: Request, proof: bytes) -> bool:
         """Whether this is a valid proof of the job, under the engine's keys."""
@@ -203,11 +204,9 @@ class Engine:
             self.is_draining = True
             self.journal.notice("info", "Draining")
             for job in [job for job in self._queue.open if job.started is None]:
-                if job.task:
-                    job.task.cancel()
-                job.task, job.parts = None, []
-                self._queue.put_back(job)
+                self._put_back(job)
             self._open_jobs()
+            self.plant.in_background(self._give_up_draining())
 
     async def drained(self) -> None:
         await self._drained.wait()
@@ -264,6 +263,23 @@ class Engine:
             raise ConflictError(entry)
         return known
 
+    async def _hasten(self, again: Entry) -> JobReport | None:
+        """A job that is sent again with a higher priority or an earlier deadline takes it."""
+        if not (job := self._queue.by_id.get(again.id)) or job.is_ending:
+            return None
+        priority = min(job.entry.priority, again.priority, key=list(Priority).index)
+        deadline = min(job.entry.deadline, again.deadline, key=lambda moment: moment or math.inf)
+        is_same = (priority, deadline) == (job.entry.priority, job.entry.deadline)
+        return None if is_same else await self._reschedule(job, priority, deadline)
+
+    async def _reschedule(self, job: Job, priority: Priority, deadline: float | None) -> JobReport:
+        with self._queue.reranking(job):
+            job.entry.priority, job.entry.deadline, job.is_promoted = priority, deadline, False
+        self._reranked()
+        self.journal.report(report := job.report(self.settings.dev))
+        await self.store.reschedule(job.id, priority, deadline)
+        return report
+
     def _check_intake(self) -> None:
         if self.is_draining or self._is_stopped or self.is_paused:
             raise UnavailableError(f"the node is {self._state()}, and takes no new jobs")
@@ -273,8 +289,20 @@ class Engine:
     def _open_jobs(self) -> None:
         while not (self.is_draining or self._is_stopped) and (job := self._queue.open_next()):
             job.task = self._spawn(self._run(job))
+            if surplus := self._queue.surplus():
+                self._put_back(surplus)
         if self.is_draining and not self._running:
             self._drained.set()
+
+    def _put_back(self, job: Job) -> None:
+        if job.task:
+            job.task.cancel()
+        self._queue.put_back(job)
+
+    async def _give_up_draining(self) -> None:
+        """With no device, the running jobs stay in the store like the others."""
+        await self.plant.broken()
+        self._drained.set()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         def ended(task: asyncio.Task[None]) -> None:
@@ -310,10 +338,22 @@ class Engine:
             proof = await self._runner.run(job, payload)
         except Exception as error:
             # What fails while it is being stopped was not at fault.
-            if not self._is_stopped and job.task is asyncio.current_task():
+            if self._is_stopped or job.is_ending or job.task is not asyncio.current_task():
+                return
+            if isinstance(error, UnusableKeyError) and not self._is_attended(job):
+                self._queue.put_back(job, held_by=str(error))
+                self.journal.notice("warning", f"{job.id} waits for its key: {error}")
+            else:
                 self._end(job, State.FAILED, error=error)
         else:
+            if any(span.stage == "key_load" for span in job.spans):
+                self._queue.release()
             self._end(job, State.DONE, proof=proof)
+
+    def _is_attended(self, job: Job) -> bool:
+        """Whether its sender is likely still to have the inputs, which a failure would delete."""
+        submitted = job.entry.submitted
+        return self._is_temporary or submitted > max(self.journal.started, time.time() - _ATTENDED_SECONDS)
 
     def _end(
         self, job: Job, state: State, proof: bytes | None = None, error: Exception | None = None
@@ -355,7 +395,10 @@ class Engine:
                 waiter.set_result(report)
 
     async def _keep_time(self) -> None:
-        while True:
+        for tick in itertools.count(1):
+            if tick % _TICKS_BETWEEN_RETRIES == 0:
+                self._queue.release(1)
+                self._open_jobs()
             self.plant.refresh()
             await self.monitor.sample()
             if not self.is_draining and (job := self._queue.promote_starving(time.time())):

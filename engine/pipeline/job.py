@@ -27,7 +27,11 @@ class Job:
     entry: Entry
     number: int
     """Counts arrivals."""
+    turn: int
+    """The number of the first job of its kind that it goes together with."""
     is_promoted: bool = False
+    held_by: str | None = None
+    """Why it cannot be proved until the operator acts."""
     waiting: str | None = None
     started: float | None = None
     """When its first partition was given memory."""
@@ -48,8 +52,10 @@ class Job:
     @property
     def rank(self) -> Rank:
         level = _LEVELS[self.entry.priority]
+        if self.held_by:
+            return len(_LEVELS), math.inf, self.turn, self.number
         deadline = math.inf if self.entry.deadline is None else self.entry.deadline
-        return min(level, _PROMOTED_LEVEL) if self.is_promoted else level, deadline, self.number
+        return min(level, _PROMOTED_LEVEL) if self.is_promoted else level, deadline, self.turn, self.number
 
     @property
     def has_work_to_start(self) -> bool:
@@ -68,7 +74,9 @@ class Job:
             deadline=entry.deadline,
             circuit=self.statement.circuit if self.statement else None,
             partitions=[part.step for part in self.parts],
-            waiting=(reasons[0] if reasons and all(reasons) else None) if self.task else "behind other jobs",
+            waiting=(reasons[0] if reasons and all(reasons) else None)
+            if self.task
+            else self.held_by or "behind other jobs",
             submitted=entry.submitted,
             started=self.started,
             dev=dev,
@@ -80,6 +88,8 @@ class Job:
 class Part:
     job: Job
     index: int
+    is_checked: asyncio.Event
+    """Set once the job's first partition has its witness."""
     step: Step = "queue"
     waiting: str | None = None
     failures: int = 0

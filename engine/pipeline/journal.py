@@ -4,7 +4,7 @@ import logging
 import statistics
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Literal
 
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from engine.pipeline.timings import covered
 News = JobReport | Spans | Notice
 _log = logging.getLogger("cuzk")
 _log.addHandler(logging.NullHandler())
+_BEFORE_VERIFICATION = ("queue", "synthesis", "key_load", "ready", "device")
 _HOUR, _MINUTE = 3600, 60
 _MOST_REMEMBERED = 20_000
 _LEAVES = {"parse": "queue", "synthesis": "synthesis", "msm_h": "device", "verification": "verification"}
@@ -63,12 +64,12 @@ class Journal:
                 self._last_of_kind[report.kind] = self.results[-1]
         self._tell(report)
 
-    def seconds_left(self, report: JobReport) -> float | None:
+    def seconds_left(self, report: JobReport, steps: Container[str] = _BEFORE_VERIFICATION) -> float | None:
         """On one device. A job that is not yet parsed is taken to be like the last of its kind."""
         like = report if report.partitions else self._last_of_kind.get(report.kind)
         if not like or like.circuit not in self._device_seconds:
             return None
-        left = sum(like is not report or step not in ("verification", "done") for step in like.partitions)
+        left = sum(like is not report or step in steps for step in like.partitions)
         return left * statistics.median(self._device_seconds[like.circuit])
 
     def per_minute(self, stage: str, now: float) -> float:

@@ -1,6 +1,7 @@
 """Within a device's worker: a thread that takes waiting partitions to the device in batches."""
 
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -84,13 +85,15 @@ class Lane:
         self._announce([work.number for work in batch])
         try:
             with self.computing, device.named_errors(), device.stream(self.name, self.urgency):
-                batch[0].prover.compute([self._member(work) for work in batch], self.name, self.urgency)
+                batch[0].prover.compute(
+                    [self._member(work, len(batch) > 1) for work in batch], self.name, self.urgency
+                )
         except Exception as error:
             for work in batch:
                 if not work.outcome.done():
                     work.outcome.set_exception(error)
 
-    def _member(self, work: Work) -> Member:
+    def _member(self, work: Work, has_company: bool) -> Member:
         device = self._backend.device
         marks: dict[str, list[object]] = {}
         sums: Sums = defaultdict(list)
@@ -114,6 +117,9 @@ class Lane:
             spans = [
                 (stage, self._stream_of(stage, work.prover), next(times), next(times)) for stage in marks
             ]
+            if has_company:
+                # Between and after its own stages, it waited for the rest of its batch.
+                spans.append(("queue", "", min(start for _, _, start, _ in spans), time.time()))
             work.outcome.set_result((dict(sums), spans))
 
         return Member(work.wires, span, work.is_wanted, finished, pause, sums)

@@ -24,15 +24,20 @@ class Line:
     """Only the first in line may try, so that something large is not starved by smaller things behind it."""
 
     def __init__(self) -> None:
-        self._waiting: dict[asyncio.Event, Ticket] = {}
+        self._waiting: dict[asyncio.Event, tuple[Ticket, Callable[[], bool]]] = {}
 
     def __len__(self) -> int:
         return len(self._waiting)
 
-    async def wait(self, ticket: Ticket, attempt: Callable[[], T | None]) -> T:
-        """Returns the first result of `attempt` that is not None. It is tried again after each `wake`."""
+    async def wait(
+        self, ticket: Ticket, attempt: Callable[[], T | None], stands_aside: Callable[[], bool] = bool
+    ) -> T:
+        """Returns the first result of `attempt` that is not None. It is tried again after each `wake`.
+
+        While waiting would not help it, a ticket `stands_aside` and others pass.
+        """
         turn = asyncio.Event()
-        self._waiting[turn] = ticket
+        self._waiting[turn] = ticket, stands_aside
         try:
             while True:
                 turn.clear()
@@ -51,4 +56,4 @@ class Line:
             self._first().set()
 
     def _first(self) -> asyncio.Event:
-        return min(self._waiting, key=lambda turn: self._waiting[turn].rank)
+        return min(self._waiting, key=lambda turn: (self._waiting[turn][1](), self._waiting[turn][0].rank))

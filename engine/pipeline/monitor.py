@@ -20,6 +20,7 @@ from engine.pipeline.messages import (
     HostStatus,
     JobReport,
     KeyStatus,
+    Priority,
     StageStatus,
 )
 from engine.pipeline.placement import Placement
@@ -156,16 +157,26 @@ class Monitor:
             return Bottleneck("synthesis", why, "pipeline.synthesis_workers")
         if queue.busy >= queue.capacity:
             return Bottleneck("queue", f"The {name} waits, and every slot is taken.", "pipeline.slots")
+        if queue.waiting or synthesis.busy:
+            return Bottleneck("synthesis", f"The {name} waits while the next job is prepared.", None)
         return Bottleneck("queue", f"There are too few jobs to keep the {name} busy.", None)
 
     def jobs(self, dev: bool, most: int | None = LISTED_JOBS) -> list[JobReport]:
         """The unfinished jobs in their order, with estimates as far as there are measurements."""
         reports = [job.report(dev) for job in itertools.islice(self._queue.in_order(), most)]
         finish, devices = time.time(), sum(device.worker.is_up for device in self._placement.devices)
+        computing, passed = [report for report in reports if "device" in report.partitions], set()
         for report in reports if devices else ():
+            passed.add(report.id)
             if (seconds := self._journal.seconds_left(report)) is None:
                 break
-            report.estimate = finish = finish + seconds / devices
+            finish += seconds / devices
+            # Only a critical job passes what a device has already begun.
+            begun = (
+                [] if report.priority == Priority.CRITICAL else [r for r in computing if r.id not in passed]
+            )
+            delays = [self._journal.seconds_left(r, steps=("device",)) for r in begun]
+            report.estimate = None if None in delays else finish + sum(filter(None, delays)) / devices
         return reports
 
     def backlog(self) -> dict[str, tuple[int, int]]:

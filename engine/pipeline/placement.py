@@ -60,7 +60,9 @@ class Placement:
     async def admit(self, claim: Claim) -> Grant:
         self._refuse_if_too_large(claim)
         try:
-            return await self.line.wait(claim.ticket, lambda: self._attempt(claim))
+            return await self.line.wait(
+                claim.ticket, lambda: self._attempt(claim), lambda: self._is_shut_out(claim)
+            )
         finally:
             self.shortage = None
 
@@ -136,6 +138,11 @@ class Placement:
                     f"and the budget is {format_size(budget)}"
                 )
 
+    def _is_shut_out(self, claim: Claim) -> bool:
+        """Other processes leave it too little of every card, whatever we give up."""
+        least = claim.footprint.tables + claim.footprint.work + claim.footprint.witness
+        return all(device.is_card and device.available < least for device in self.devices)
+
     def _attempt(self, claim: Claim) -> Grant | None:
         self.shortage = None
         devices = [
@@ -148,13 +155,15 @@ class Placement:
         for device in devices:
             if self._has_turn(claim, device) and (grant := self._fit(claim, device)):
                 return grant
-        if claim.ticket.is_critical and self.shortage:
+        if claim.ticket.is_critical and self.shortage and not self._is_shut_out(claim):
             self._preempt()
         return None
 
     def _has_turn(self, claim: Claim, device: Device) -> bool:
         grants, is_critical = self.grants_on(device), claim.ticket.is_critical
-        if (claim.alone and grants) or (not is_critical and any(grant.claim.alone for grant in grants)):
+        # A critical job cannot wait for the device to empty, so it is alone only in its lane.
+        company = [grant for grant in grants if grant.is_critical or not is_critical]
+        if (claim.alone and company) or (not is_critical and any(grant.claim.alone for grant in grants)):
             claim.ticket.waiting = f"a partition is being retried alone on {device.lane}"
             return False
         claim.ticket.waiting = f"waiting for one of the {self.slots} slots of {device.lane}"
@@ -162,24 +171,32 @@ class Placement:
         return bool(claim.device) or sum(grant.is_critical == is_critical for grant in grants) < self.slots
 
     def _fit(self, claim: Claim, device: Device) -> Grant | None:
-        held, idle = device.keys.get(claim.circuit), self.idle_keys(device)
-        best = Key(claim.circuit, claim.footprint, self._plan(claim, device))
+        held, is_critical = device.keys.get(claim.circuit), claim.ticket.is_critical
+        shortages = max(claim.shortages, held.shortages if held else 0)
+        best = Key(claim.circuit, claim.footprint, self._plan(claim, device, shortages), shortages)
         if held is None:
             # A critical job would rather stream its key than wait for room.
-            choices = (
-                [best, Key(claim.circuit, claim.footprint, Plan(0))] if claim.ticket.is_critical else [best]
+            choices = [best, Key(claim.circuit, claim.footprint, Plan(0))] if is_critical else [best]
+            return self._first_that_fits(claim, device, choices)
+        must_shrink = shortages > held.shortages and best.plan.resident < held.plan.resident
+        could_grow = (
+            not is_critical and best.plan.resident - held.plan.resident > claim.footprint.points // 10
+        )
+        if held in self.idle_keys(device):
+            return self._first_that_fits(
+                claim, device, [best, held] if must_shrink or could_grow else [held, best]
             )
-        elif held not in idle:
-            choices = [held]
-        elif claim.shortages or (
-            best.plan.resident > 1.25 * held.plan.resident and not claim.ticket.is_critical
-        ):
-            choices = [best, held]
-        else:
-            choices = [held, best]
-        return next(filter(None, (self._make_room(claim, device, key) for key in choices)), None)
+        if must_shrink or could_grow:
+            claim.ticket.waiting = (
+                f"waiting to load the key of {claim.circuit} again, for the memory that is free"
+            )
+            return None
+        return self._make_room(claim, device, held)
 
-    def _plan(self, claim: Claim, device: Device) -> Plan:
+    def _first_that_fits(self, claim: Claim, device: Device, keys: list[Key]) -> Grant | None:
+        return next(filter(None, (self._make_room(claim, device, key) for key in keys)), None)
+
+    def _plan(self, claim: Claim, device: Device, shortages: int) -> Plan:
         """The best that the device could do for this key, were every other key gone."""
         need = claim.footprint
         witnesses = min(self.slots * need.witness, max(2 * need.witness, _MOST_HEADROOM))
@@ -200,12 +217,10 @@ class Placement:
         # Other programs may have much of a budget that is simply the size of RAM.
         host = min(idle_host - elsewhere, (psutil.virtual_memory().available + held) * 9 // 10 - witnesses)
         if not device.is_card:
-            return Plan(
-                _within(need.points, host - need.tables - need.work, self.host_budget, claim.shortages)
-            )
+            return Plan(_within(need.points, host - need.tables - need.work, self.host_budget, shortages))
         room = device.available - need.tables - need.work - witnesses
-        resident = _within(need.points, room, device.capacity, claim.shortages)
-        return Plan(resident, _within(need.points - resident, host, self.host_budget, claim.shortages))
+        resident = _within(need.points, room, device.capacity, shortages)
+        return Plan(resident, _within(need.points - resident, host, self.host_budget, shortages))
 
     def _make_room(self, claim: Claim, device: Device, key: Key) -> Grant | None:
         """Grants the claim with this key, if letting go of idle keys and slots makes enough room."""
@@ -253,13 +268,20 @@ class Placement:
         return None
 
     def _preempt(self) -> None:
-        """Sends the least deserving partition back to the queue, one at a time."""
+        """Sends the least deserving partition back to the queue."""
         candidates = [grant for grant in self.grants if not grant.is_critical and grant.claim.preempt]
         if candidates and not any(grant.is_preempted for grant in candidates):
             victim = max(candidates, key=lambda grant: grant.claim.ticket.rank)
-            victim.is_preempted = True
-            if victim.claim.preempt:
-                victim.claim.preempt()
+            # One that is on the device gets off it only with the rest of its batch.
+            callers = (
+                victim.device.callers
+                if victim.claim.ticket in victim.device.callers
+                else {victim.claim.ticket}
+            )
+            for grant in candidates:
+                if grant.claim.ticket in callers and grant.claim.preempt:
+                    grant.is_preempted = True
+                    grant.claim.preempt()
 
     def _idle_slots(self, device: Device) -> list[Slot]:
         used = {grant.slot for grant in self.grants}

@@ -19,9 +19,9 @@ from engine.pipeline.messages import Priority
 ID_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 ID_RULE = "must be text of up to 128 letters, digits, '.', '_' or '-', with a letter or digit first"
 MAX_INPUTS = 10_000
-MAX_INPUT_BYTES = 256 * 2**20
+MAX_INPUT_BYTES = 2**30
 """Of all a job's inputs together."""
-MAX_DOCUMENT_BYTES = 256 * 2**20
+MAX_DOCUMENT_BYTES = 2**30
 _LONGEST_FIELD = 4096
 _YEAR_3000 = 32_503_680_000
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from engine.errors import CuzkError, DeviceError, DeviceMemoryError, ProofError
+from engine.errors import CuzkError, DeviceError, DeviceMemoryError, InputError, ProofError
 from engine.groth16.plan import Footprint
 from engine.groth16.prove import Sums
 from engine.pipeline.job import Job, Part, Statement
@@ -19,6 +19,10 @@ from engine.pipeline.payload import Payload
 from engine.pipeline.placement import Claim, Grant, Placement
 from engine.pipeline.pool import Pool, call_alone
 from engine.pipeline.worker import WorkerLostError
+
+
+class UnusableKeyError(InputError):
+    """The job is good, but its circuit's key is missing or damaged."""
 
 
 class _RetryError(Exception):
@@ -47,7 +51,8 @@ class Runner:
         job.statement, start = statement, time.time()
         footprint = await self.footprint(job, statement.circuit)
         self._record(job, None, "queue", "", start)
-        job.parts = [Part(job, index) for index in range(len(statement.public_inputs))]
+        is_checked = asyncio.Event()
+        job.parts = [Part(job, index, is_checked) for index in range(len(statement.public_inputs))]
         try:
             async with asyncio.TaskGroup() as group:
                 proofs = [
@@ -66,10 +71,13 @@ class Runner:
         while circuit not in self._footprints:
             device = await self.devices_up.wait(ticket, a_device)
             try:
+                ticket.waiting = f"waiting for {device.lane} to size {circuit}"
                 self._footprints[circuit] = await device.worker.call("footprint", circuit)
             except WorkerLostError:
                 if (failures := failures + 1) >= self.attempts:
                     raise
+            finally:
+                ticket.waiting = None
         return self._footprints[circuit]
 
     async def on_host(self, pool: Pool, job: Job, part: Part | None, method: str, *arguments: Any) -> Any:
@@ -141,6 +149,12 @@ class Runner:
             part.index,
             grant.slot,
         )
+        # The first partition's synthesis may check the whole job, which must come before any device work.
+        if part.index == 0:
+            part.is_checked.set()
+        start = time.time()
+        await part.is_checked.wait()
+        self._record(job, part.index, "queue", "", start)
         async with self._on_device(part, grant) as key:
             part.step, part.waiting = "ready", f"waiting for {device.lane}"
             sums = await self._compute(part, grant)
@@ -182,20 +196,24 @@ class Runner:
         try:
             was_loaded = grant.key.is_loaded
             part.step, part.waiting = "key_load", f"waiting for the key of {grant.key.circuit}"
-            key = await device.load(grant.key)
+            try:
+                key = await device.load(grant.key)
+            except InputError as error:
+                raise UnusableKeyError(str(error)) from None
             if not was_loaded:
                 self._record(part.job, part.index, "key_load", f"{device.lane} load", start)
             if not grant.key.is_loaded:
                 raise _RetryError(WorkerLostError(), is_blamed=False)
             yield key
         except DeviceMemoryError as error:
-            part.runs_alone, part.shortages = True, part.shortages + 1
+            part.shortages = max(part.shortages, grant.key.shortages) + 1
             raise _RetryError(error) from None
         except (DeviceError, WorkerLostError) as error:
             if isinstance(error, DeviceError):
                 device.worker.kill()
+            is_blamed = device.callers_at_crash <= 1 or (part.is_critical and part.runs_alone)
             part.runs_alone = True
-            raise _RetryError(error, is_blamed=device.callers_at_crash <= 1) from None
+            raise _RetryError(error, is_blamed) from None
         finally:
             part.waiting = None
             device.callers.discard(part)

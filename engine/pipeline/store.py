@@ -116,8 +116,8 @@ class Store:
         rows = await self._query("SELECT payload FROM jobs WHERE id = ?", id)
         return msgspec.json.decode(rows[0][0], type=Payload)
 
-    async def set_priority(self, id: str, priority: Priority) -> None:
-        await self._query("UPDATE jobs SET priority = ? WHERE id = ?", priority, id)
+    async def reschedule(self, id: str, priority: Priority, deadline: float | None) -> None:
+        await self._query("UPDATE jobs SET priority = ?, deadline = ? WHERE id = ?", priority, deadline, id)
 
     async def finish(self, report: JobReport) -> None:
         def move() -> None:

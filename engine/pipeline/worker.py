@@ -17,6 +17,7 @@ from engine.errors import CuzkError
 # The framing of multiprocessing.connection, which the child uses.
 _LENGTH = struct.Struct("!i")
 _RETRY_SECONDS = 5
+_MOST_LOST_STARTS = 3
 
 
 class WorkerLostError(CuzkError):
@@ -33,6 +34,7 @@ class Worker:
         """Why it could not start, until it does."""
         self.on_note: Callable[..., None] = lambda *news: None
         self.on_change: Callable[[], None] = lambda: None
+        self._lost_starts = 0
         self._numbers = itertools.count()
         self._calls: dict[int, asyncio.Future[Any]] = {}
         self._writer: asyncio.StreamWriter | None = None
@@ -126,7 +128,10 @@ class Worker:
 
     def _created(self, created: asyncio.Future[Any]) -> None:
         error = created.exception()
-        self.error = error if isinstance(error, CuzkError) else None
+        self._lost_starts = self._lost_starts + 1 if isinstance(error, WorkerLostError) else 0
+        # Being killed once while it starts says nothing of whether it can.
+        is_bad_luck = 0 < self._lost_starts < _MOST_LOST_STARTS
+        self.error = error if isinstance(error, CuzkError) and not is_bad_luck else None
         self._set_up(not error and self.pid is not None)
         if error:
             self.kill()

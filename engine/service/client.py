@@ -178,7 +178,8 @@ async def _discover(client: aiomqtt.Client, own: str) -> str:
                         and parse_json(message.payload, Online).online
                     ):
                         online.add(str(message.topic).split("/")[1])
-                if own in online:
+                # Even if it is offline: an order for this host must never reach another.
+                if str(message.topic) == topic(own, "online"):
                     return own
     if len(online) > 1:
         raise InputError(f"choose a node with --node: {', '.join(sorted(online))}")

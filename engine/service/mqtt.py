@@ -1,16 +1,19 @@
 """An engine on an MQTT broker. Proving goes on while the broker is away."""
 
 import asyncio
-from collections import deque
+import time
+from collections import Counter, deque
 from contextlib import suppress
+from typing import NamedTuple
 
 import aiomqtt
 import msgspec
 
-from engine.errors import CuzkError
+from engine.documents import parse_json
+from engine.errors import CuzkError, InputError
 from engine.pipeline.engine import Engine
 from engine.pipeline.journal import News
-from engine.pipeline.messages import JobReport, Spans
+from engine.pipeline.messages import JobReport, Priority, Spans
 from engine.pipeline.store import StoreError
 from engine.service.connection import Broker, backoff
 from engine.service.protocol import MAX_MESSAGE_BYTES, QOS, Online, Reply, topic
@@ -19,16 +22,31 @@ from engine.service.responder import Responder
 _STATUS_SECONDS = 1
 _PUBLISH_SECONDS = 60
 _BURST = 100
+_LARGEST_EXPRESS = 2**20
 _LONGEST_OUTBOX = 50_000
 _LONGEST_INBOX = 200_000
 _LARGEST_INBOX = 4 * MAX_MESSAGE_BYTES
+
+
+class _Heading(msgspec.Struct):
+    id: str | None = None
+    priority: str | None = None
+
+
+class _Letter(NamedTuple):
+    is_job: bool
+    id: str | None
+    arrived: float
+    message: bytes
 
 
 class MqttAdapter:
     def __init__(self, engine: Engine, broker: Broker) -> None:
         self._engine, self._broker, self._node = engine, broker, engine.settings.node_name
         self._responder = Responder(engine, self._post)
-        self._inbox: asyncio.Queue[tuple[bool, bytes]] = asyncio.Queue()
+        self._inbox: asyncio.Queue[_Letter] = asyncio.Queue()
+        self._express: asyncio.Queue[_Letter] = asyncio.Queue()
+        self._in_inbox: Counter[str | None] = Counter()
         self._inbox_bytes = 0
         # What falls out of this is stale, or a result, which the store sends again.
         self._outbox: deque[News | Reply] = deque(maxlen=_LONGEST_OUTBOX)
@@ -38,11 +56,12 @@ class MqttAdapter:
 
     async def run(self) -> None:
         """Until `leave`."""
-        answering = asyncio.create_task(self._answer())
+        answering = [asyncio.create_task(self._answer(queue)) for queue in (self._inbox, self._express)]
         try:
             await self._stay_connected()
         finally:
-            answering.cancel()
+            for task in answering:
+                task.cancel()
 
     def leave(self) -> None:
         """Sends what is left if the broker is there, and says that the node has gone."""
@@ -97,22 +116,48 @@ class MqttAdapter:
             # A retained order would be obeyed again at every start.
             if message.retain or not (is_job or str(message.topic) == topic(self._node, "control")):
                 continue
-            if self._inbox.qsize() >= _LONGEST_INBOX or self._inbox_bytes > _LARGEST_INBOX:
+            if (
+                self._inbox.qsize() + self._express.qsize() >= _LONGEST_INBOX
+                or self._inbox_bytes > _LARGEST_INBOX
+            ):
                 self._responder.refuse(None, CuzkError("messages arrive faster than the node can store them"))
                 continue
             self._inbox_bytes += size
-            self._inbox.put_nowait((is_job, message.payload))
+            self._sort(is_job, message.payload)
             del message
 
-    async def _answer(self) -> None:
-        """One at a time, so that a cancellation cannot overtake its job."""
+    def _sort(self, is_job: bool, message: bytes) -> None:
+        """Critical jobs and control messages pass the others, but not an earlier one for their own id."""
+        arrived, heading = time.time(), _Heading()
+        with suppress(InputError):
+            if len(message) <= _LARGEST_EXPRESS:
+                heading = parse_json(message, _Heading)
+        is_urgent = not is_job or (heading.priority or "").strip().lower() == Priority.CRITICAL
+        # The id of a large message is not yet known, so it could be anyone's.
+        is_behind = heading.id is not None and (
+            self._in_inbox[heading.id] or (not is_job and self._in_inbox[None])
+        )
+        letter = _Letter(is_job, heading.id, arrived, message)
+        if is_urgent and not is_behind:
+            self._express.put_nowait(letter)
+        else:
+            self._in_inbox[heading.id] += 1
+            self._inbox.put_nowait(letter)
+
+    async def _answer(self, queue: asyncio.Queue[_Letter]) -> None:
         while True:
-            is_job, message = await self._inbox.get()
+            is_job, id, arrived, message = await queue.get()
             try:
-                await (self._responder.submit(message) if is_job else self._responder.control(message))
+                await (
+                    self._responder.submit(message, arrived) if is_job else self._responder.control(message)
+                )
             except Exception as error:
                 self._responder.refuse(None, CuzkError(f"internal error: {type(error).__name__}"))
             self._inbox_bytes -= len(message)
+            if queue is self._inbox:
+                self._in_inbox[id] -= 1
+                if not self._in_inbox[id]:
+                    del self._in_inbox[id]
             del message
 
     async def _send_status(self, client: aiomqtt.Client) -> None:

@@ -20,7 +20,7 @@ class Responder:
     def __init__(self, engine: Engine, send: Callable[[JobReport | Reply], None]) -> None:
         self._engine, self._send = engine, send
 
-    async def submit(self, message: bytes) -> None:
+    async def submit(self, message: bytes, arrived: float) -> None:
         engine, id = self._engine, None
         folders = engine.settings.jobs.input_folders
         try:
@@ -29,7 +29,7 @@ class Responder:
             document = await asyncio.to_thread(split_document, message)
             id = id_of(document)
             request = await asyncio.to_thread(to_request, document, folders[0] if folders else Path())
-            report, is_new = await engine.take(request, folders)
+            report, is_new = await engine.take(request, folders, arrived)
             # The engine announces a new job itself.
             if not is_new:
                 self._send(report)

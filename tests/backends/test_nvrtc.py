@@ -9,9 +9,14 @@ from engine.errors import DeviceError
 pytest.importorskip("cuda.bindings.nvrtc", reason="needs the cuda12 or cuda13 extra, but no GPU")
 
 
-def test_every_kernel_compiles():
+# Hopper, and the oldest and newest that NVRTC knows. Those between are marked slow.
+BETWEEN = [pytest.param(between, marks=pytest.mark.slow) for between in ("80", "86", "89", "100")]
+
+
+@pytest.mark.parametrize("architecture", ["75", "90", "120", *BETWEEN])
+def test_every_kernel_compiles(architecture):
     with ThreadPoolExecutor(4) as pool:
-        for compiled in pool.map(lambda name: compile_kernel(name, "90"), kernel_names(BLS12_381)):
+        for compiled in pool.map(lambda name: compile_kernel(name, architecture), kernel_names(BLS12_381)):
             assert compiled.cubin.startswith(b"\x7fELF")
             assert compiled.symbol.encode() in compiled.cubin
 

@@ -31,6 +31,10 @@ def test_a_cached_circuit_is_the_same_and_a_damaged_one_is_made_again(tmp_path, 
     cached("circuits", [b"key"], lambda: circuit)
     assert fingerprint(cached("circuits", [b"key"], pytest.fail)) == RECORDED["porep-2k"]
     (entry,) = tmp_path.glob("cuzk/circuits/*")
+    with entry.open("r+b") as file:
+        file.seek(entry.stat().st_size // 2)
+        file.write(b"\xa5" * 9)
+    assert cached("circuits", [b"key"], lambda: circuit.inputs) == circuit.inputs
     entry.write_bytes(entry.read_bytes()[: entry.stat().st_size // 2])
     assert cached("circuits", [b"key"], lambda: "again") == "again"
     assert cached("circuits", [b"other code"], lambda: "new") == "new"

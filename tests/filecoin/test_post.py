@@ -89,6 +89,7 @@ def test_one_error_names_the_bad_sectors_of_every_partition(partition):
     [
         ({}, [], "has none"),
         ({}, [b"", INPUTS[0], b"x"], "input 0, input 2: too short"),
+        ({}, [b"", INPUTS[0][:-1], INPUTS[1]], r"input 0: too short.*; sector \d+ \(partition 0, input 1\)"),
         ({}, [*INPUTS, INPUTS[1]], r"more than once: sector 3 \(input 1\), sector 3 \(input 3\)$"),
         ({"randomness": "00" * 32}, INPUTS, "3 of 3 sectors .* it answers other challenges"),
         ({"kind": "winning-post", "registered_proof": 0}, INPUTS, "has one input"),

@@ -10,6 +10,7 @@ from support.fakes import FAKE, FAULTY, fake_proof, scripted
 from engine.errors import DeviceError
 from engine.pipeline.engine import Engine
 from engine.pipeline.messages import STAGES, Priority, Spans, State
+from engine.pipeline.requests import Inline
 
 
 @pytest.mark.parametrize("worker", ["synthesis", "device"])
@@ -81,13 +82,54 @@ async def test_running_out_of_memory_anywhere_costs_no_job(tmp_path, stage):
 
 async def test_a_bad_sector_is_named_before_the_device_works(tmp_path):
     request = sample_request(id="bad")
-    request.inputs[1].base64 = request.inputs[1].base64[:8] + bytes(32) + request.inputs[1].base64[40:]
+    # A third sector, with the second's proof under another number, makes a second partition.
+    request.inputs.append(Inline((99).to_bytes(8, "little") + request.inputs[1].base64[8:]))
     async with running(tmp_path) as engine:
         spans = []
         engine.listen(lambda news: spans.extend(news.spans if isinstance(news, Spans) else []))
         await engine.submit(request)
         report = await engine.result("bad")
     assert (report.state, report.fault) == (State.FAILED, "input")
-    assert f"sector {int.from_bytes(request.inputs[1].base64[:8], 'little')}" in report.error
-    assert "partition 0" in report.error
+    assert "1 of 3 sectors cannot be proved: sector 99 (partition 1, " in report.error
     assert all(STAGES.index(span.stage) <= STAGES.index("synthesis") for span in spans)
+
+
+async def test_a_restart_without_the_keys_keeps_the_queue(tmp_path, stage):
+    ids = [f"job-{number}" for number in range(8)]
+    stage.set("hold compute")
+    async with running(tmp_path, FAKE, backend="cpu") as engine:
+        for id in ids:
+            await engine.submit(scripted(id))
+    stage.clear("hold compute")
+    stage.set("no keys")
+    async with running(tmp_path, FAKE, backend="cpu") as engine:
+        await until(lambda: [job.waiting for job in engine.status().jobs] == ["the key is missing"] * 8)
+        await engine.submit(scripted("new"))
+        assert (await engine.result("new")).error == "the key is missing"
+        assert (await engine.cancel(ids.pop())).state == State.CANCELLED
+        stage.clear("no keys")
+        await engine.submit(scripted("new"))
+        assert [(await engine.result(id)).proof for id in ids] == [fake_proof(id) for id in ids]
+
+
+async def test_a_critical_job_does_not_wait_for_bulk_work_after_a_crash(tmp_path, stage):
+    async with running(tmp_path, FAKE, backend="cuda") as engine:
+        for lane, priority in (("compute", Priority.NORMAL), ("critical", Priority.CRITICAL)):
+            stage.set(f"hold {lane}")
+            await engine.submit(scripted(lane, partitions=12 if lane == "compute" else 1, priority=priority))
+            await until(lambda: any(batch["lane"] == lane for batch in stage.read("batch")))  # noqa: B023
+        os.kill(engine.status().devices[0].pid, signal.SIGKILL)
+        stage.clear("hold critical")
+        assert (await engine.result("critical")).state == State.DONE
+
+
+async def test_a_drain_ends_when_the_gpu_has_died(tmp_path, stage):
+    async with running(tmp_path, FAKE, backend="cuda") as engine:
+        stage.set("hold compute")
+        await engine.submit(scripted("job"))
+        await until(lambda: stage.read("batch"))
+        stage.set("broken 0")
+        engine.plant.devices[0].worker.kill()
+        engine.drain()
+        await engine.drained()
+        assert engine.is_unfinished("job")

@@ -134,3 +134,38 @@ async def test_a_shared_card_means_a_smaller_plan_or_a_wait(tmp_path, stage):
 
         await engine.submit(scripted("huge", "wpost-8m"))
         assert "90.0 GiB of GPU memory, and the budget is 78.8 GiB" in (await engine.result("huge")).error
+
+
+async def test_a_job_that_other_processes_shut_out_lets_the_rest_pass(tmp_path, stage):
+    stage.set("sizes", {"wpost-8m": {"work": 20 * GIB}})
+    stage.set("others", 70 * GIB)
+    async with running(tmp_path, FAKE, backend="cuda") as engine:
+        await engine.submit(scripted("large", "wpost-8m", priority=Priority.CRITICAL))
+        await until(lambda: "other processes hold" in waits(engine).get("large", ""))
+        await engine.submit(scripted("small"))
+        assert (await engine.result("small")).state == State.DONE
+        stage.set("others", 0)
+        assert (await engine.result("large")).state == State.DONE
+
+
+async def test_a_key_grows_back_under_a_backlog(tmp_path, stage):
+    stage.set("sizes", {"wpost-2k": {"points": 44 * GIB}})
+    stage.set("others", 70 * GIB)
+    stage.set("hold compute")
+    async with running(tmp_path, FAKE, backend="cuda", memory__host="4GiB") as engine:
+        await engine.submit(scripted("job", partitions=40))
+        await until(lambda: stage.read("batch"))
+        stage.set("others", 0)
+        await until(lambda: engine.plant.devices[0].available > 70 * GIB)
+        stage.clear("hold compute")
+        assert (await engine.result("job")).proof == fake_proof("job", 40)
+    assert [load["resident"] == 44 * GIB for load in stage.read("load")] == [False, True]
+
+
+async def test_running_out_of_memory_shrinks_the_key_once_for_all_partitions(tmp_path, stage):
+    stage.set("sizes", {"wpost-2k": {"points": 100 * GIB}})
+    stage.set("most resident", 72 * GIB)
+    async with running(tmp_path, FAKE, backend="cuda", memory__host="2GiB") as engine:
+        await engine.submit(scripted("job", partitions=10))
+        assert (await engine.result("job")).proof == fake_proof("job", 10)
+    assert [load["resident"] > 72 * GIB for load in stage.read("load")] == [True, False]

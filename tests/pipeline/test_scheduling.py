@@ -10,6 +10,8 @@ from support.fakes import FAKE, fake_proof, scripted
 from engine.errors import InputError
 from engine.pipeline.engine import UnavailableError
 from engine.pipeline.messages import Priority, State
+from engine.pipeline.queue import Queue
+from engine.pipeline.store import Entry
 
 
 def computed(stage):
@@ -189,3 +191,31 @@ async def test_two_cards_overlap_and_one_can_serve_alone(tmp_path, stage):
         await engine.submit(scripted("c", partitions=4))
         assert {report.state for report in await results(engine, "a", "b", "c")} == {State.DONE}
         assert engine.status().state == "ready"
+
+
+async def test_a_job_sent_again_can_only_become_more_urgent(tmp_path, stage):
+    async with running(tmp_path, FAKE, backend="cpu") as engine:
+        await occupy(engine, stage)
+        await engine.submit(scripted("job", priority=Priority.LOW))
+        await engine.submit(scripted("job", priority=Priority.HIGH, deadline=2e9))
+        report = await engine.submit(scripted("job", deadline=3e9))
+        assert (report.priority, report.deadline) == (Priority.HIGH, 2e9)
+
+
+async def test_ever_earlier_deadlines_do_not_open_every_job(tmp_path, stage):
+    async with running(tmp_path, FAKE, backend="cpu", pipeline__slots=1) as engine:
+        await occupy(engine, stage)
+        for number in range(60):
+            await engine.submit(scripted(f"job-{number}", deadline=2e9 - number))
+        await until(lambda: steps(engine, "job-59"))
+        assert sum(bool(job.partitions) for job in engine.status().jobs) <= 17
+        stage.clear("hold compute")
+        assert (await engine.result("job-0")).proof == fake_proof("job-0")
+    assert sorted(computed(stage)) == sorted(["first", *(f"job-{number}" for number in range(60))])
+
+
+def test_waiting_jobs_of_one_kind_go_together_up_to_a_limit():
+    queue = Queue(4, 600, 0)
+    for number in range(40):
+        queue.add(Entry(str(number), "ab"[number % 2], "", Priority.NORMAL, None, 0, 0))
+    assert "".join(job.entry.kind for job in queue.in_order()) == "a" * 16 + "b" * 16 + "aaaabbbb"

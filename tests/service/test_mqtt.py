@@ -97,7 +97,7 @@ def test_bad_messages_are_refused_and_harm_nothing(service, watcher):
     wait_for(lambda: len(watcher.seen("jobs/inside")) == 2)
     replies = watcher.seen("replies")
     assert [bool(reply["error"]) for reply in replies] == [True] * 4
-    assert replies[-1]["request"] == "mine"
+    assert [reply["request"] for reply in replies].count("mine") == 1
     (outside,) = watcher.seen("jobs/outside")
     assert (outside["state"], outside["error"].endswith("outside the folders in jobs.input_folders")) == (
         "refused",

@@ -105,7 +105,8 @@ class FakeSynthesiser:
 class _FakeProver:
     runs_beside = False
 
-    def __init__(self, circuit, ordinal):
+    def __init__(self, circuit, ordinal, plan):
+        self._plan = plan
         self.circuit, self._name, self._ordinal = load_circuit(circuit), circuit, ordinal
 
     def close(self):
@@ -122,6 +123,8 @@ class _FakeProver:
         stage.write(
             event="batch", lane=lane, gpu=self._ordinal, tags=[member.wires["tag"] for member in batch]
         )
+        if self._plan.resident > stage.get("most resident", self._plan.resident):
+            raise DeviceMemoryError("the GPU has too little free memory")
         for member in batch:
             with member.span("evaluation"):
                 stage.hold_while(f"hold {lane}", member.is_wanted)
@@ -158,12 +161,14 @@ class FakeDeviceWorker(DeviceWorker):
         return dataclasses.replace(super().footprint(circuit), **Stage().get("sizes", {}).get(circuit, {}))
 
     def key(self, circuit, progress):
+        if Stage().get("no keys"):
+            raise InputError("the key is missing")
         return SimpleNamespace(verifying_key=SimpleNamespace(encoded=b""))
 
     def prover(self, circuit, key, plan, progress):
         Stage().write(event="load", circuit=circuit, resident=plan.resident, pinned=plan.pinned)
         Stage().hold_while("hold load")
-        return _FakeProver(circuit, self._ordinal)
+        return _FakeProver(circuit, self._ordinal, plan)
 
 
 class FakeChecker:

@@ -1,0 +1,44 @@
+import json
+
+import pytest
+from support.command import cuzk, refusal
+
+
+def bench(*arguments):
+    result = cuzk("bench", *arguments, "--json")
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_a_proofs_stages_make_its_wall_time_and_what_is_kept_verifies(tmp_path):
+    figures = bench("proof", "wpost-2k", "--repeats", 1, "--keep", tmp_path)["figures"]
+    stages = list(figures)[: list(figures).index("file to verified proof")]
+    assert {"synthesis", "msm_h", "unaccounted"} <= set(stages)
+    assert sum(figures[name]["median"] for name in stages) == pytest.approx(
+        figures["file to verified proof"]["median"]
+    )
+    kept = (tmp_path / "wpost-2k.json", tmp_path / "wpost-2k.proof")
+    assert cuzk("verify", *kept, "--dev", "--params", tmp_path).returncode == 0
+    assert "never overwritten" in refusal(cuzk("bench", "proof", "wpost-2k", "--keep", tmp_path))
+
+
+def test_compare_tells_a_move_from_noise(tmp_path):
+    run = bench("kernels", 6)
+    samples = {
+        "slower": [2, 2.1, 2.2],
+        "faster": [0.5] * 3,
+        "within the noise": [0.9, 1.3, 1.4],
+        "too few samples to tell": [9],
+    }
+
+    def save(name, values):
+        figures = {
+            key: {"unit": "seconds", "median": v[len(v) // 2], "least": v[0], "most": v[-1], "samples": v}
+            for key, v in values.items()
+        }
+        (tmp_path / name).write_text(json.dumps(run | {"figures": figures}))
+        return tmp_path / name
+
+    rows = bench("compare", save("a", dict.fromkeys(samples, (1, 1.1, 1.2))), save("b", samples))
+    assert [row["verdict"] for row in rows] == list(samples)
+    assert len(run["figures"]["MSM 2^6"]["samples"]) == 3
