@@ -41,10 +41,14 @@ def ours(*arguments: object) -> dict[str, Any]:
 
 
 def theirs(*command: object) -> list[dict[str, Any]]:
-    result = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, text=True, check=False)
-    print(result.stdout, end="", flush=True)
-    result.check_returncode()
-    return list(map(json.loads, result.stdout.splitlines()))
+    lines = []
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as peer:
+        for line in peer.stdout or ():
+            print(line, end="", flush=True)
+            lines.append(json.loads(line))
+    if peer.returncode:
+        sys.exit(f"{command[0]} failed")
+    return lines
 
 
 def within(name: str, our_seconds: float, line: dict[str, Any], bar: float | None) -> bool:
@@ -74,12 +78,13 @@ def partition(peers: Path, source: str) -> list[bool]:
         folder = Path(temporary)
         (folder / f"{name}.json").symlink_to(Path(source).resolve())
         figures = ours("proof", name, "--repeats", 1, "--inputs", folder, "--key-files", "--dev")
+        seconds = figures["device time for a partition"]["median"]
+        print(f"cuzk: {seconds:.3f} s for a partition", flush=True)
         (folder / "shape.txt").write_text(f"{circuit.rows} {circuit.inputs} {circuit.wires}\n")
         arrays = {"bits": witness.bits, "numbers": witness.numbers, "wide_places": circuit.wide_places}
         for stem, array in (arrays | {f"in_{query}": circuit.queries[query][:, 0] for query in "ab"}).items():
             array.tofile(folder / f"{stem}.bin")
         lines = theirs(peers / "supraseal", Parameters.at(None, dev=True).path(name, "params"), folder)
-    seconds = figures["device time for a partition"]["median"]
     return [
         within(f"A partition, against {line['what']}", seconds, line, BARS.get(line["what"]))
         for line in lines[1:]

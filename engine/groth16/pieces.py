@@ -66,16 +66,15 @@ def load_pieces(
                 for start in range(0, piece.count, step):
                     read(piece.first + start, piece.resident[start : start + step])
                     progress("Loading parameters", done + start * piece.group.point_bytes, total)
-            elif piece.size <= on_host:
-                on_host -= piece.size
+            elif piece.size <= on_host + on_device:
+                # The scraps that rounding left on the device count too, or the last piece would not fit.
+                on_host, on_device = on_host + on_device - piece.size, 0
                 piece.pinned = _pin(backend, piece, read, pins)
             else:
-                piece.read = read
+                piece.read, on_device = read, 0
             done += piece.size
             progress("Loading parameters", done, total)
             pieces.append(piece)
-        # Scraps left by rounding are not worth a piece of their own in the next query.
-        on_device = on_device if piece.resident is not None else 0
         del read
     backend.device.wait()
     return pieces

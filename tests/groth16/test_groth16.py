@@ -88,6 +88,18 @@ def test_a_batch_under_any_plan(fast_backend, circuit, key, resident, pinned):
         verify(key.verifying_key, inputs, assemble(key.verifying_key, member.sums))
 
 
+@pytest.mark.parametrize("resident", [0, 100, 12_345, 100_001])
+def test_a_plan_that_holds_the_whole_key_never_reads_it_again(cpu, circuit, key, resident):
+    copied = dataclasses.replace(
+        key, queries={name: np.array(points) for name, points in key.queries.items()}
+    )
+    prover = Prover(cpu, circuit, copied, Plan(resident, footprint(cpu, circuit).points - resident))
+    for points in copied.queries.values():
+        points[:] = 0
+    witness, inputs = small_witness(circuit, 9)
+    verify(key.verifying_key, inputs, assemble(key.verifying_key, prover.sums(prover.upload(witness))))
+
+
 def test_a_key_needs_no_file(fast_backend, circuit):
     key, (witness, inputs) = NewKey(fast_backend, circuit), small_witness(circuit, 9)
     verify(key.verifying_key, inputs, prove(fast_backend, circuit, key, witness))
