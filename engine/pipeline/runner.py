@@ -177,7 +177,11 @@ class Runner:
 
     async def _compute(self, part: Part, grant: Grant) -> Sums:
         job, lane = part.job, grant.device.lane
+        sent = time.time()
         sums, timed = await grant.device.prove(part, grant.key, grant.slot)
+        # The order and its answer each waited for the other process to read them.
+        first, last = min(start for _, _, start, _ in timed), max(end for *_, end in timed)
+        timed += [("queue", "", sent, max(sent, first)), ("queue", "", last, max(last, time.time()))]
         spans = [
             Span(job.id, part.index, stage, stream and f"{lane} {stream}", *times)
             for stage, stream, *times in timed
