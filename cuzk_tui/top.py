@@ -4,6 +4,7 @@ import asyncio
 import gc
 import signal
 import sys
+import time
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from cuzk_tui.dashboard.app import Dashboard
 
 Light = Annotated[bool, Option("--light", help="Start in the light theme.")]
+
+_NEVER = 2**30
+_SECONDS_BETWEEN_COLLECTIONS, _IDLE_SECONDS, _LONGEST_DELAY_SECONDS = 10, 3, 120
 
 
 def top(
@@ -42,7 +46,26 @@ async def show(dashboard: "Dashboard") -> int:
     """Gives the exit status. A signal ends it as `q` does, so that the terminal is put back."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, dashboard.exit, None, 128 + number)
-    # A full collection would otherwise walk all that was imported, and hold up a key for a tenth of a second.
-    gc.freeze()
-    await dashboard.run_async()
+    collecting = asyncio.create_task(_collect_when_idle(dashboard))
+    try:
+        await dashboard.run_async()
+    finally:
+        collecting.cancel()
     return dashboard.return_code or 0
+
+
+async def _collect_when_idle(dashboard: "Dashboard") -> None:
+    """A full garbage collection would hold up a key for as long again as the key takes."""
+    gc.freeze()
+    thresholds = gc.get_threshold()
+    gc.set_threshold(*thresholds[:2], _NEVER)
+    try:
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_COLLECTIONS)
+            for _ in range(_LONGEST_DELAY_SECONDS):
+                if time.monotonic() - dashboard.last_input > _IDLE_SECONDS:
+                    break
+                await asyncio.sleep(1)
+            gc.collect()
+    finally:
+        gc.set_threshold(*thresholds)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
+from textual.events import Event, InputEvent
 from textual.filter import LineFilter, NoColor
 from textual.screen import Screen
 
@@ -39,6 +40,7 @@ class Dashboard(App[None]):
         super().__init__()
         self.fleet, self._link, self._is_read_only = fleet, link, is_read_only
         self._drawn, self._no_colour = 0.0, NoColor()
+        self.last_input = 0.0
         for theme in (DARK, LIGHT):
             self.register_theme(theme)
         self.theme = (LIGHT if is_light else DARK).name
@@ -66,6 +68,11 @@ class Dashboard(App[None]):
     def on_mount(self) -> None:
         self.run_worker(self._link.run())
         self.set_interval(_TICK_SECONDS, self._tick)
+
+    async def on_event(self, event: Event) -> None:
+        if isinstance(event, InputEvent):
+            self.last_input = time.monotonic()
+        await super().on_event(event)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "command_palette":
@@ -139,7 +146,10 @@ class Dashboard(App[None]):
         self._give("evict")
 
     def _tick(self) -> None:
-        if self.is_running and (self.fleet.has_news or time.monotonic() - self._drawn > _LONGEST_PAUSE):
+        now = time.monotonic()
+        # News can wait until a key has been answered.
+        may_draw_news = self.fleet.has_news and now - self.last_input > _TICK_SECONDS
+        if self.is_running and (may_draw_news or now - self._drawn > _LONGEST_PAUSE):
             self.redraw()
 
     def _choose(self, name: str) -> None:
