@@ -25,7 +25,8 @@ class Keys:
         find_circuit(circuit)
         await self._runner.footprint(Errand(), circuit)
         if not (devices := [device for device in self._plant.devices if device.worker.is_up]):
-            raise DeviceError(self._placement.why_no_device())
+            self._placement.preloaded.add(circuit)
+            raise DeviceError(f"{self._placement.why_no_device()}. The key will load once one is running")
         keys = await asyncio.gather(*(self._load(device, circuit) for device in devices))
         self._placement.preloaded.add(circuit)
         # So that the first job finds every worker as ready as the tenth does.
