@@ -14,7 +14,7 @@ from engine.errors import CuzkError, InputError
 app = typer.Typer(
     help="A Groth16 prover for Filecoin.",
     no_args_is_help=True,
-    add_completion=False,
+    add_completion=True,
     # A traceback with local variables could show a witness.
     pretty_exceptions_enable=False,
 )
