@@ -25,6 +25,8 @@ STATES = {
     State.CANCELLED: ("⊘", "quiet", "cancelled"),
 }
 _PRIORITY_ROLES = {Priority.CRITICAL: "bad.strong", Priority.HIGH: "warn", Priority.LOW: "quiet"}
+RECENT_SECONDS = 10
+_FULL_USE = 0.8
 _CONDITIONS = {
     "ready": ("●", "good"),
     "offline": ("✗", "bad"),
@@ -106,3 +108,7 @@ def utilisation(status: Status, seconds: int = 1) -> float | None:
     """The mean over the devices."""
     values = [value for device in status.devices for value in device.history[-seconds:]]
     return sum(values) / len(values) if values else None
+
+
+def is_fully_used(status: Status) -> bool:
+    return (utilisation(status, RECENT_SECONDS) or 0) >= _FULL_USE

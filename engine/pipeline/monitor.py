@@ -29,6 +29,7 @@ from engine.pipeline.queue import Queue
 
 LISTED_JOBS = 200
 _HISTORY = 120
+_RECENT_SECONDS, _FULL_USE = 10, 0.8
 
 
 @dataclass
@@ -37,6 +38,18 @@ class _Readings:
     own_bytes: int | None = None
     cpu: tuple[float, float] | None = None
     history: deque[float] = field(default_factory=lambda: deque(maxlen=_HISTORY))
+
+
+def occupied_device(name: str, histories: list[list[float]]) -> Bottleneck:
+    """A device can hold a partition and still idle, so only its measured use says that it is busy."""
+    recent = [share for history in histories for share in history[-_RECENT_SECONDS:]]
+    if not recent:
+        why = f"The {name} has work. There is no reading of its use."
+    elif (share := sum(recent) / len(recent)) >= _FULL_USE:
+        why = f"The {name} is {share:.0%} busy, as it should be. More hardware would be faster."
+    else:
+        why = f"The {name} has work, but has lately been only {share:.0%} busy."
+    return Bottleneck("device", why, None)
 
 
 class Monitor:
@@ -137,9 +150,8 @@ class Monitor:
         if not any(each.worker.is_up for each in self._placement.devices):
             return Bottleneck("device", "No device is running.", None)
         if device.busy == device.capacity:
-            return Bottleneck(
-                "device", f"The {name} is busy, as it should be. Only more hardware would be faster.", None
-            )
+            histories = [list(self._readings[each].history) for each in self._placement.devices]
+            return occupied_device(name, histories)
         if keys:
             return Bottleneck(
                 "device", f"The {name} waits for the key of {keys[0].circuit} to load.", "preload"

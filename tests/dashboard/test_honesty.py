@@ -14,6 +14,7 @@ from support.screens import fleet_of, screen, showing, strips
 from cuzk_tui.dashboard import marks
 from cuzk_tui.dashboard.drawing import duration
 from engine.pipeline.messages import Bottleneck, Card, KeyStatus, Notice, Span, State
+from engine.pipeline.monitor import occupied_device
 
 HOSTILE = "[bold]x[/]\x1b[2J\n\u202e[@click=app.quit]"
 AS_TEXT = r"[bold]x[/]\x1b[2J\n\u202e[@click=app.quit]"
@@ -105,6 +106,22 @@ async def test_readings_that_a_card_lacks_are_not_zero():
         text = await screen(pilot)
     assert "– busy  – W  – °C" in text
     assert "DEVELOPMENT" not in text
+
+
+@pytest.mark.parametrize(
+    ("history", "answer", "sentence"),
+    [
+        ([0.1] * 20 + [0.9] * 10, "✓ the GPU itself", "The GPU is 90% busy, as it should be."),
+        ([1.0] * 20 + [0.3] * 10, "▲ the GPU, underused", "has work, but has lately been only 30% busy."),
+        ([], "? the GPU, use unknown", "There is no reading of its use."),
+    ],
+)
+async def test_a_device_with_work_is_called_busy_only_if_it_measures_so(history, answer, sentence):
+    device, limit = replace(gpu(), history=history), occupied_device("GPU", [history])
+    async with showing(fleet_of(replace(loaded(), devices=[device], bottleneck=limit))) as pilot:
+        text = await screen(pilot)
+    assert f"Limit {answer}" in text
+    assert sentence in text
 
 
 async def test_a_shortage_names_its_setting_and_a_key_its_progress():

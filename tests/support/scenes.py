@@ -20,6 +20,7 @@ from engine.pipeline.messages import (
     Status,
     Throughput,
 )
+from engine.pipeline.monitor import occupied_device
 from engine.pipeline.timings import add_up
 from engine.service.protocol import Online, topic
 
@@ -115,9 +116,7 @@ def loaded(node="prover-1"):
             StageStatus("device", 1, 1, 5, 22),
             StageStatus("verification", 0, 1, 0, 22),
         ],
-        bottleneck=Bottleneck(
-            "device", "The GPU is busy, as it should be. Only more hardware would be faster.", None
-        ),
+        bottleneck=occupied_device("GPU", [gpu().history]),
         throughput=[
             Throughput("porep", 131, 0, 131, 82.5, 109),
             Throughput("winning-post", 6, 0, 6, 0.31, 0.44),

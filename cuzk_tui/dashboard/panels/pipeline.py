@@ -28,7 +28,8 @@ class PipelinePanel(NodePanel):
 def _is_healthy(status: Status) -> bool:
     """A busy device is the bottleneck that one wants."""
     limit, is_up = status.bottleneck, any(device.state == "ready" for device in status.devices)
-    return limit is not None and limit.stage == "device" and not limit.setting and is_up
+    is_limit = limit is not None and limit.stage == "device" and not limit.setting
+    return is_limit and is_up and marks.is_fully_used(status)
 
 
 def _box(stage: StageStatus, status: Status, width: int) -> list[Text]:

@@ -10,7 +10,6 @@ from cuzk_tui.dashboard.panels.base import Lines
 from engine.pipeline.messages import Priority, Status
 
 _DOT = (" · ", "faint")
-_BUSY_SECONDS = 10
 
 
 class Masthead(Lines):
@@ -94,8 +93,10 @@ def _busy(status: Status) -> list[Part]:
     if down := [device for device in status.devices if device.state != "ready"]:
         is_failed = down[0].state == "failed"
         parts.append((f"✗ {down[0].lane} failed", "bad.strong") if is_failed else ("◌ starting", "warn"))
-    if (share := marks.utilisation(status, _BUSY_SECONDS)) is not None:
-        role = "good" if share >= 0.8 else "warn" if status.running + status.queued else "quiet"
+    if (share := marks.utilisation(status, marks.RECENT_SECONDS)) is not None:
+        role = (
+            "good" if marks.is_fully_used(status) else "warn" if status.running + status.queued else "quiet"
+        )
         parts.append(line(meter(share, 10, role), (f" {share:.0%} busy", f"{role}.strong")))
     for key in (key for device in status.devices for key in device.keys if key.state == "loading"):
         done = "" if key.progress is None else f" {key.progress:.0%}"
@@ -113,6 +114,10 @@ def _limit(status: Status) -> list[Part]:
         return [("too few jobs", "plain")]
     if not any(device.state == "ready" for device in status.devices):
         return [("✗ no device is running", "bad.strong")]
+    if marks.utilisation(status) is None:
+        return [(f"? the {marks.device_word(status)}, use unknown", "plain")]
+    if not marks.is_fully_used(status):
+        return [(f"▲ the {marks.device_word(status)}, underused", "warn.strong")]
     return [(f"✓ the {marks.device_word(status)} itself", "good.strong")]
 
 
