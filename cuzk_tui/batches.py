@@ -16,9 +16,10 @@ from rich.console import Console
 from rich.table import Table
 from typer import Argument, Option
 
+from cuzk.outcomes import first_of
 from cuzk_tui import options
 from cuzk_tui.results import DEV_NOTE, check_output, print_json
-from cuzk_tui.running import attended, first_of, on_signals, tracing
+from cuzk_tui.running import attended, on_signals, show_progress, tracing
 from cuzk_tui.terminal import progress_bars, tell
 from engine.config import Settings, format_size
 from engine.errors import CuzkError, InputError, about
@@ -111,7 +112,7 @@ async def _run(
 
     async with Engine(settings, is_temporary=True) as engine:
         on_signals([signal.SIGTERM], engine.drain)
-        engine.plant.on_progress = lambda name, fraction: progress(name, round(1000 * fraction), 1000)
+        show_progress(engine, progress)
         work = Batch(engine, out, show)
         progress("Proving", 0, 1)
         with tracing(engine, trace):

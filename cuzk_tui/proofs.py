@@ -2,27 +2,23 @@
 
 import asyncio
 import signal
-import tempfile
 import typing
 from pathlib import Path
 from typing import Annotated
 
-from msgspec.structs import replace
 from typer import Argument, Option
 
+import cuzk
+from cuzk.outcomes import failure_of
 from cuzk_tui import options
 from cuzk_tui.results import DEV_NOTE, check_output, print_json, show_proof
-from cuzk_tui.running import attended, failure_of, on_signals, tracing
+from cuzk_tui.running import attended, on_signals, show_progress, tracing
 from cuzk_tui.terminal import progress_bars, tell
 from engine.config import Settings
 from engine.errors import ProofError, about
-from engine.filecoin.parameters import Parameters
 from engine.files import read_at_most
-from engine.groth16.verify import verify_partitions
 from engine.pipeline.batch import MAX_PROOF_BYTES
-from engine.pipeline.engine import Engine
 from engine.pipeline.messages import JobReport, State, Step
-from engine.pipeline.payload import task_of
 from engine.pipeline.requests import Request, read_request
 from engine.progress import Progress
 
@@ -46,8 +42,8 @@ def prove(
     request = read_request(source)
     for path in filter(None, (output, trace)):
         check_output(path, [source, *request.inputs])
-    with tempfile.TemporaryDirectory(prefix="cuzk-") as state, progress_bars() as progress:
-        report = asyncio.run(_prove(replace(settings, state=Path(state, "state")), request, trace, progress))
+    with progress_bars() as progress:
+        report = asyncio.run(_prove(settings, request, trace, progress))
     if report.state != State.DONE:
         if as_json:
             print_json(report)
@@ -69,8 +65,8 @@ async def _prove(settings: Settings, request: Request, trace: Path | None, progr
 
     task = asyncio.current_task()
     on_signals([signal.SIGTERM], lambda: task and task.cancel())
-    async with Engine(settings, is_temporary=True) as engine:
-        engine.plant.on_progress = lambda name, fraction: progress(name, round(1000 * fraction), 1000)
+    async with cuzk.open_engine(settings) as engine:
+        show_progress(engine, progress)
         with tracing(engine, trace):
             return await attended(engine, follow((await engine.submit(request)).id))
 
@@ -85,12 +81,11 @@ def verify(
 ) -> None:
     """Exit with 0 if a proof is valid and 1 if not. Only the verifying key is needed."""
     settings = options.settings(config, params=params, dev=dev)
-    task, note = task_of(read_request(source)), DEV_NOTE * settings.dev
+    request, note = read_request(source), DEV_NOTE * settings.dev
     with about(proof):
         data = read_at_most(proof, MAX_PROOF_BYTES)
-    key = Parameters.at(settings.params, settings.dev).verifying_key(task.circuit_name)
     try:
-        verify_partitions(key, task, data)
+        cuzk.verify(request, data, settings)
     except ProofError as error:
         if as_json:
             print_json({"valid": False, "error": str(error), "dev": settings.dev})

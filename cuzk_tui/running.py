@@ -7,32 +7,28 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from cuzk.outcomes import failure_of as failure_of
+from cuzk.outcomes import first_of as first_of
 from cuzk_tui.terminal import tell
 from engine.backends.choice import describe_backend
-from engine.errors import CuzkError, InputError, about
+from engine.errors import about
 from engine.pipeline.engine import Engine
 from engine.pipeline.journal import News
-from engine.pipeline.messages import JobReport, Notice, Spans
+from engine.pipeline.messages import Notice, Spans
 from engine.pipeline.timings import Trace
+from engine.progress import Progress
 
 T = TypeVar("T")
-
-
-async def first_of(*works: Coroutine[Any, Any, T]) -> T:
-    """The outcome of whichever ends first. The others are cancelled."""
-    tasks = [asyncio.create_task(work) for work in works]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    return next(task for task in tasks if task in done).result()
 
 
 def warn(news: News) -> None:
     if isinstance(news, Notice) and news.level == "warning":
         tell(news.text)
+
+
+def show_progress(engine: Engine, progress: Progress) -> None:
+    """Of what the devices do before they can prove, such as compiling kernels and loading keys."""
+    engine.plant.on_progress = lambda task, fraction: progress(task, round(1000 * fraction), 1000)
 
 
 async def attended(engine: Engine, work: Coroutine[Any, Any, T]) -> T:
@@ -83,8 +79,3 @@ def tracing(engine: Engine, path: Path | None) -> Iterator[None]:
     finally:
         with suppress(OSError), file:
             trace.close()
-
-
-def failure_of(report: JobReport) -> CuzkError:
-    message = report.error or f"{report.id} was {report.state}"
-    return InputError(message) if report.fault == "input" else CuzkError(message)

@@ -14,7 +14,7 @@ from cuzk_tui.bench.figures import Run
 from cuzk_tui.bench.kernels import time_kernels
 from cuzk_tui.bench.rig import Rig, open_rig
 from cuzk_tui.results import print_json
-from cuzk_tui.running import warn
+from cuzk_tui.running import show_progress, warn
 from cuzk_tui.terminal import progress_bars, tell
 from engine.backends.choice import open_backend
 from engine.config import Settings
@@ -186,7 +186,7 @@ def _on_rig(
 ) -> None:
     async def run() -> Run:
         async with open_rig(settings, key_files, inputs) as rig:
-            rig.engine.plant.on_progress = lambda task, fraction: progress(task, round(1000 * fraction), 1000)
+            show_progress(rig.engine, progress)
             rig.engine.listen(warn)
             return await work(rig)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 from msgspec.structs import replace
 
-from cuzk_tui.running import failure_of
+from cuzk.outcomes import failure_of
 from engine.config import Settings
 from engine.errors import InputError
 from engine.filecoin.circuits import load_circuit

@@ -1,0 +1,35 @@
+"""cuzk from Python. docs/python.md describes these names, and no others are public."""
+
+from cuzk.jobs import read_job
+from cuzk.proving import open_engine, prove, prove_on, verify
+from cuzk.settings import load_settings
+from engine.config import Settings
+from engine.errors import CuzkError, DeviceError, InputError, ProofError
+from engine.pipeline.engine import Engine
+from engine.pipeline.messages import JobReport, Priority, State, Status
+from engine.pipeline.requests import Request
+from engine.service.client import Client, connect
+from engine.service.protocol import Control
+
+__all__ = [
+    "Client",
+    "Control",
+    "CuzkError",
+    "DeviceError",
+    "Engine",
+    "InputError",
+    "JobReport",
+    "Priority",
+    "ProofError",
+    "Request",
+    "Settings",
+    "State",
+    "Status",
+    "connect",
+    "load_settings",
+    "open_engine",
+    "prove",
+    "prove_on",
+    "read_job",
+    "verify",
+]

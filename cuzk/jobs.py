@@ -1,0 +1,35 @@
+"""The forms in which a program can give a job."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from engine.errors import InputError
+from engine.pipeline.requests import Request, read_request, split_document, to_request
+
+Job = str | os.PathLike[str] | Mapping[str, Any] | Request
+"""A file that `cuzk prove` would take, a job document, or what `read_job` made of either."""
+
+_Bytes = bytes | bytearray | memoryview
+
+
+def read_job(job: Job) -> Request:
+    """A document's relative paths start from its file, or if it has none from the working folder."""
+    if isinstance(job, Request):
+        return job
+    if not isinstance(job, Mapping):
+        return read_request(Path(job))
+    # JSON would turn them into a path, which an error would then quote.
+    if isinstance(inputs := job.get("inputs"), list | tuple) and any(isinstance(i, _Bytes) for i in inputs):
+        raise InputError('inputs: give bytes as {"base64": data}')
+    # Through JSON, so that it meets the same checks and has the same digest as in a file or a message.
+    return to_request(split_document(msgspec.json.encode(dict(job), enc_hook=_as_path)), Path.cwd())
+
+
+def _as_path(value: object) -> object:
+    if not isinstance(value, os.PathLike):
+        raise InputError(f"a job document cannot hold a value of type {type(value).__name__}")
+    return os.fspath(value)

@@ -1,0 +1,58 @@
+"""Making and checking proofs in this process's own engine."""
+
+import asyncio
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from cuzk.jobs import Job, read_job
+from cuzk.outcomes import failure_of, first_of
+from cuzk.settings import load_settings
+from engine.config import Settings
+from engine.filecoin.parameters import Parameters
+from engine.groth16.verify import verify_partitions
+from engine.pipeline.engine import Engine
+from engine.pipeline.messages import JobReport, State
+from engine.pipeline.payload import task_of
+
+
+def prove(job: Job, settings: Settings | None = None) -> JobReport:
+    """The result, with a verified proof. Starts an engine and stops it, so the key is loaded each time."""
+    request = read_job(job)
+
+    async def run() -> JobReport:
+        async with open_engine(settings) as engine:
+            return await prove_on(engine, request)
+
+    return asyncio.run(run())
+
+
+def verify(job: Job, proof: bytes, settings: Settings | None = None) -> None:
+    """Raises ProofError unless the proof is valid. Only the verifying key is needed."""
+    settings, task = settings or load_settings(), task_of(read_job(job))
+    key = Parameters.at(settings.params, settings.dev).verifying_key(task.circuit_name)
+    verify_partitions(key, task, proof)
+
+
+@asynccontextmanager
+async def open_engine(settings: Settings | None = None) -> AsyncIterator[Engine]:
+    """An engine whose jobs are kept in a temporary folder, so that it can run beside a service."""
+    with tempfile.TemporaryDirectory(prefix="cuzk-") as folder:
+        settings = replace(settings or load_settings(), state=Path(folder, "state"))
+        async with Engine(settings, is_temporary=True) as engine:
+            yield engine
+
+
+async def prove_on(engine: Engine, job: Job) -> JobReport:
+    """The result, with a verified proof. Unlike `Engine.result`, it does not wait for a broken device."""
+
+    async def breakdown() -> JobReport:
+        raise await engine.plant.broken()
+
+    accepted = await engine.submit(await asyncio.to_thread(read_job, job))
+    if (report := await first_of(engine.result(accepted.id), breakdown())).state != State.DONE:
+        raise failure_of(report)
+    return report
