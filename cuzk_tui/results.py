@@ -31,7 +31,7 @@ def check_output(output: Path, inputs: Iterable[object]) -> None:
 
 
 def show_proof(report: JobReport, output: Path | None, as_json: bool) -> None:
-    proof = report.proof or b""
+    proof = report.proof_file
     if output:
         with about(output), write_atomically(Path(os.path.realpath(output))) as file:
             file.write(proof)

@@ -20,6 +20,8 @@ from engine.files import read_at_most
 
 _PREFIX = "CUZK_"
 _LARGEST_FILE = 2**20
+_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}\Z"
+_NAME_RULE = "must be up to 64 letters, digits, '.', '_' or '-'"
 _UNITS = {"B": 1} | {
     f"{letter}{infix}B": base**power
     for power, letter in enumerate("KMGT", 1)
@@ -27,7 +29,7 @@ _UNITS = {"B": 1} | {
 }
 
 Count = Annotated[int, Meta(ge=1)]
-NodeName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}\Z")]
+NodeName = Annotated[str, Meta(pattern=_NAME)]
 
 
 class BackendName(StrEnum):
@@ -73,6 +75,16 @@ class Listener(Struct, frozen=True):
     listen: str | None = None
 
 
+class CircuitFiles(Struct, frozen=True):
+    zkey: Path
+    wasm: Path | None = None
+
+
+class Circom(Struct, frozen=True):
+    memory: Size = Size(2**31)
+    seconds: Annotated[float, Meta(gt=0, le=10**6)] = 300
+
+
 class Settings(Struct, frozen=True):
     backend: BackendName = BackendName.AUTO
     dev: bool = False
@@ -87,6 +99,8 @@ class Settings(Struct, frozen=True):
     mqtt: Mqtt = field(default_factory=Mqtt)
     grpc: Listener = field(default_factory=Listener)
     metrics: Listener = field(default_factory=Listener)
+    circom: Circom = field(default_factory=Circom)
+    circuits: dict[str, CircuitFiles] = {}
 
     @property
     def node_name(self) -> str:
@@ -176,9 +190,10 @@ def _read_file(file: Path) -> dict[str, Any]:
             raise InputError(f"not valid TOML: {error}") from None
         values = {}
         for name, entry in document.items():
-            given = (
-                {f"{name}.{key}": v for key, v in entry.items()} if isinstance(entry, dict) else {name: entry}
-            )
+            if name == "circuits":
+                _check_circuits(entry)
+            is_section = isinstance(entry, dict) and name not in KEYS
+            given = {f"{name}.{key}": v for key, v in entry.items()} if is_section else {name: entry}
             for key, value in given.items():
                 if key not in KEYS:
                     # A key in the wrong section is nearest to itself in the right one.
@@ -187,6 +202,19 @@ def _read_file(file: Path) -> dict[str, Any]:
                 with about(key):
                     values[key] = _convert(key, value, file.absolute().parent)
         return values
+
+
+def _check_circuits(circuits: Any) -> None:
+    if not isinstance(circuits, dict) or not all(isinstance(files, dict) for files in circuits.values()):
+        raise InputError("circuits: give each a section of its own, such as [circuits.sha256]")
+    for name, files in circuits.items():
+        if not re.match(_NAME, name):
+            raise InputError(f"circuits: the name {name[:70]!r} {_NAME_RULE}")
+        for key in sorted(files.keys() - CircuitFiles.__struct_fields__):
+            hint = did_you_mean(key, CircuitFiles.__struct_fields__)
+            raise InputError(f"circuits.{name}.{key} is no setting. {hint}")
+        if "zkey" not in files:
+            raise InputError(f"circuits.{name} needs a zkey")
 
 
 def _convert(key: str, value: Any, folder: Path) -> Any:
@@ -207,10 +235,7 @@ def _convert(key: str, value: Any, folder: Path) -> Any:
     try:
         return msgspec.convert(value, kind, strict=False, dec_hook=custom)
     except msgspec.ValidationError as error:
-        is_name = key == "node"
-        raise InputError(
-            "must be up to 64 letters, digits, '.', '_' or '-'" if is_name else str(error)
-        ) from None
+        raise InputError(_NAME_RULE if key == "node" else str(error)) from None
 
 
 def _build(struct: Any, values: Mapping[str, Any], prefix: str = "") -> Any:

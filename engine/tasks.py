@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import msgspec
 
@@ -19,6 +19,15 @@ class Source:
     data: bytes = field(repr=False)
 
 
+@dataclass(frozen=True)
+class Encoded:
+    """A job's proof as its users take it."""
+
+    proof: bytes | dict[str, Any]
+    public: list[str] | None = None
+    """The public inputs, where the sender of the job does not know them."""
+
+
 class Task(Protocol):
     """A job whose inputs have been parsed. Its errors are InputErrors that name the input at fault."""
 
@@ -33,7 +42,7 @@ class Task(Protocol):
         """A sentence to show with the result."""
 
     def public_inputs(self, partition: int) -> list[int]:
-        """Derived from the statement as the chain derives them, never read from a witness."""
+        """Derived from the job's inputs as a verifier would, and never read back from a slot."""
 
     def witness(self, circuit: Circuit, partition: int, out: Witness | None = None) -> Witness:
         """One that satisfies the circuit, or an error that says why there is none.
@@ -50,3 +59,13 @@ class Kind(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def task(self, inputs: Sequence[Source]) -> Task:
         raise NotImplementedError
+
+    @staticmethod
+    def encode(proof: bytes, public_inputs: list[int]) -> Encoded:
+        """From the partitions' proofs, one after another, and the first one's public inputs."""
+        return Encoded(proof)
+
+    @staticmethod
+    def decode(file: bytes) -> bytes:
+        """From a proof as it is saved to the partitions' proofs."""
+        return file

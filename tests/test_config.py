@@ -16,8 +16,8 @@ def load(tmp_path, text, **options):
 def test_the_shipped_file_is_the_default_and_shows_every_key(tmp_path):
     text = (ROOT / "config.toml").read_text()
     assert load(tmp_path, text) == Settings()
-    assert load(tmp_path, re.sub(r"(?m)^#(?=\w)", "", text)).mqtt.ca == tmp_path / "ca.pem"
-    assert all(re.search(rf"(?m)^#?{key.split('.')[-1]} = ", text) for key in KEYS)
+    assert load(tmp_path, re.sub(r"(?m)^#(?=\S)", "", text)).mqtt.ca == tmp_path / "ca.pem"
+    assert all(re.search(rf"(?m)^#?({key.split('.')[-1]} = |\[{key}\.)", text) for key in KEYS)
 
 
 def test_options_beat_the_environment_which_beats_the_file(tmp_path, monkeypatch):
@@ -57,6 +57,10 @@ def test_a_file_as_windows_saves_it(tmp_path):
         ("[pipeline]\nbatch = 0", "pipeline.batch: Expected `int` >= 1"),
         ('node = "a/#"', "node: must be up to 64 letters"),
         ("state = 1", "state: must be a path"),
+        ('[circuits.a]\nzkye = "k"', "circuits.a.zkye is no setting. Did you mean zkey?"),
+        ('[circuits.a]\nwasm = "w"', "circuits.a needs a zkey"),
+        ('[circuits]\nzkey = "k"', "circuits: give each a section of its own"),
+        ('[circuits."a/b"]\nzkey = "k"', "the name 'a/b' must be up to 64 letters"),
         ("host = 64GiB", "not valid TOML"),
     ],
 )

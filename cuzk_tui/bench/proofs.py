@@ -174,6 +174,6 @@ def _keep(rig: Rig, circuit: str, source: Path, report: JobReport, folder: Path)
         folder.mkdir(parents=True, exist_ok=True)
         with Parameters(folder, dev=True).path(circuit, "vk").open("xb") as file:
             file.write(key.result() if key else b"")
-        (folder / f"{circuit}.proof").write_bytes(report.proof or b"")
+        (folder / f"{circuit}.proof").write_bytes(report.proof_file)
         if not (folder / source.name).exists():
             shutil.copyfile(source, folder / source.name)

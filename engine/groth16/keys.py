@@ -50,6 +50,15 @@ class VerifyingKey:
     delta_g2: G2Point
     inputs: list[G1Point]
 
+    @property
+    def packed(self) -> bytes:
+        """For another process."""
+        return self.encoded
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> "VerifyingKey":
+        return cls.from_bytes(packed)
+
     @classmethod
     def from_bytes(cls, encoded: bytes) -> "VerifyingKey":
         offset = 0

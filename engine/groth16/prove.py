@@ -12,6 +12,7 @@ from py_arkworks_bls12381 import G1Point, G2Point, Scalar
 from engine.backends.base import Backend, Pause, Vector
 from engine.backends.device import Array
 from engine.curves import BLS12_381
+from engine.errors import ProofError
 from engine.groth16.keys import KeySource, VerifyingKey
 from engine.groth16.pieces import load_pieces, with_points
 from engine.groth16.plan import Plan, piece_bytes, runs_beside
@@ -107,8 +108,13 @@ class Prover:
                 while unfinished:
                     unfinished.pop(0).finished()
 
+    def check_witness(self, wires: Vector, sums: Sums) -> None:
+        """Explains why these sums gave no valid proof: it raises an error if the witness is at fault."""
+        if (row := self.first_unsatisfied_row(wires)) is not None:
+            raise ProofError(f"the witness does not satisfy row {row}")
+
     def first_unsatisfied_row(self, wires: Vector) -> int | None:
-        """Proving never evaluates C. This does, to explain a proof that failed."""
+        """Only this evaluates C."""
         a, b = self._evaluate(wires)
         self.backend.multiply(a, a, b)
         c = self.backend.apply(load_matrix(self.backend, self.circuit.matrix(C)), wires, len(a))

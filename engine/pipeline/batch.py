@@ -4,8 +4,9 @@ import asyncio
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,9 +17,10 @@ from engine.errors import CuzkError, InputError, about
 from engine.files import read_at_most, write_atomically
 from engine.pipeline.engine import Engine, UnavailableError
 from engine.pipeline.messages import JobReport, State
-from engine.pipeline.payload import examine
+from engine.pipeline.payload import Payload, examine
 from engine.pipeline.requests import (
     MAX_DOCUMENT_BYTES,
+    Inline,
     Request,
     as_text,
     id_of,
@@ -30,10 +32,12 @@ from engine.pipeline.requests import (
 
 RESULTS = "results.jsonl"
 MAX_PROOF_BYTES = 2**20
+_EXAMINED_AHEAD = 4
 SKIPPED = "An earlier run made this proof, and it verifies."
 
 Item = tuple[str, Request | InputError]
 """A job or why it cannot be read, under the id that it has if it gives none that can be used."""
+Examined = tuple[Request, Payload] | InputError
 
 
 def read_jobs(source: Path) -> Iterator[Item]:
@@ -84,6 +88,34 @@ def _from_lines(path: Path) -> Iterator[Item]:
             yield name, item
 
 
+def _examine(request: Request | InputError) -> Examined:
+    try:
+        return request if isinstance(request, InputError) else (request, examine(request, None))
+    except InputError as error:
+        return error
+
+
+async def _examined(items: Iterator[Item]) -> AsyncGenerator[tuple[str, Examined], None]:
+    """In their order, but several at once, since hashing a large input can take longer than proving it."""
+    ahead: deque[tuple[str, asyncio.Future[Examined]]] = deque()
+    failure = None
+    try:
+        while item := await asyncio.to_thread(next, items, None):
+            name, request = item
+            id = name if isinstance(request, InputError) else request.id or name
+            ahead.append((id, asyncio.get_running_loop().run_in_executor(None, _examine, request)))
+            # An inline input is held in memory, so nothing more is read until it is stored.
+            is_held = isinstance(request, Request) and any(isinstance(i, Inline) for i in request.inputs)
+            while ahead and (is_held or len(ahead) >= _EXAMINED_AHEAD or ahead[0][1].done()):
+                yield ahead[0][0], await ahead.popleft()[1]
+    except InputError as error:
+        failure = error
+    for id, examined in ahead:
+        yield id, await examined
+    if failure:
+        raise failure
+
+
 class Batch:
     def __init__(self, engine: Engine, out: Path, on_result: Callable[[JobReport], None]) -> None:
         self._engine, self._out, self._on_result = engine, out, on_result
@@ -95,11 +127,9 @@ class Batch:
     async def run(self, items: Iterator[Item]) -> None:
         """Results are appended as they come, and in the end each id keeps only its latest."""
         try:
-            async with asyncio.TaskGroup() as group:
+            async with asyncio.TaskGroup() as group, aclosing(_examined(items)) as jobs:
                 try:
-                    while not self._engine.is_draining and (
-                        item := await asyncio.to_thread(next, items, None)
-                    ):
+                    while not self._engine.is_draining and (item := await anext(jobs, None)):
                         if id := await self._take(*item):
                             self._unfinished.add(task := group.create_task(self._collect(id), name=id))
                             task.add_done_callback(self._unfinished.discard)
@@ -122,20 +152,20 @@ class Batch:
             await asyncio.wait(ended)
             self._unfinished -= set(ended)
 
-    async def _take(self, name: str, request: Request | InputError) -> str | None:
+    async def _take(self, id: str, examined: Examined) -> str | None:
         """The id, if the job has gone to the engine."""
-        id = name if isinstance(request, InputError) else request.id or name
         try:
-            if isinstance(request, InputError):
-                raise request
-            digest = (await asyncio.to_thread(examine, request, None)).digest()
+            if isinstance(examined, InputError):
+                raise examined
+            request, payload = examined
+            digest = payload.digest()
             id = request.id or digest[:16]
             if id in self._digests:
                 if self._digests[id] == digest:
                     return None
                 raise InputError(f"the id {id} belongs to an earlier job with another payload")
             if not await self._skip(id, digest, request):
-                await self._engine.submit(request)
+                await self._engine.take(request, None, examined=payload)
                 self._count(id, digest)
                 return id
         except UnavailableError:
@@ -156,7 +186,7 @@ class Batch:
             proof = read_at_most(self._out / f"{id}.proof", MAX_PROOF_BYTES)
         except (OSError, InputError):
             return False
-        if not await self._engine.is_proved(request, proof):
+        if not (result := await self._engine.check_proof(request, proof)):
             if (earlier := self._earlier.get(id)) and earlier.digest != digest:
                 # It proves another payload, and must not pass for this one's should this one fail.
                 with about(self._out / f"{id}.proof"):
@@ -165,13 +195,15 @@ class Batch:
         report = JobReport(
             id=id,
             state=State.DONE,
-            proof=proof,
+            proof=result.proof,
+            public=result.public,
             kind=request.kind,
             digest=digest,
             dev=self._engine.settings.dev,
         )
+        await asyncio.to_thread(self._write_public, report)
         self._count(id, digest)
-        if not (earlier := self._earlier.get(id)) or earlier.proof != proof:
+        if not (earlier := self._earlier.get(id)) or earlier.proof != result.proof:
             self._append(report)
         self._on_result(msgspec.structs.replace(report, note=SKIPPED))
         return True
@@ -179,12 +211,19 @@ class Batch:
     async def _collect(self, id: str) -> None:
         report = await self._engine.result(id)
         if report.proof:
-            path = self._out / f"{id}.proof"
             try:
-                await asyncio.to_thread(_write_proof, path, report.proof)
+                await asyncio.to_thread(self._write_files, report)
             except InputError as error:
                 report = msgspec.structs.replace(report, state=State.FAILED, error=str(error))
         self._record(report)
+
+    def _write_files(self, report: JobReport) -> None:
+        self._write_public(report)
+        _write(self._out / f"{report.id}.proof", report.proof_file)
+
+    def _write_public(self, report: JobReport) -> None:
+        if public := report.public_file:
+            _write(self._out / f"{report.id}.public.json", public)
 
     def _count(self, id: str, digest: str | None) -> None:
         self._digests[id] = digest
@@ -210,6 +249,6 @@ class Batch:
         return results
 
 
-def _write_proof(path: Path, proof: bytes) -> None:
+def _write(path: Path, data: bytes) -> None:
     with about(path), write_atomically(path) as file:
-        file.write(proof)
+        file.write(data)

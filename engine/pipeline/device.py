@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from engine.catalog import Catalog
 from engine.config import BackendName, Settings
 from engine.groth16.plan import Footprint, Plan
 from engine.groth16.prove import Sums
@@ -48,10 +49,12 @@ class Key:
 
 
 class Device:
-    def __init__(self, settings: Settings, backend: BackendName, ordinal: int, target: str) -> None:
+    def __init__(
+        self, settings: Settings, catalog: Catalog, backend: BackendName, ordinal: int, target: str
+    ) -> None:
         self.ordinal, self.is_card = ordinal, backend == BackendName.CUDA
         self.lane = f"gpu {ordinal}" if self.is_card else "cpu"
-        self.worker = Worker(self.lane, target, settings, backend, ordinal)
+        self.worker = Worker(self.lane, target, settings, catalog, backend, ordinal)
         self.worker.on_note, self.worker.on_change = self._noted, self._changed
         self.on_change: Callable[[], None] = lambda: None
         self.on_progress: Callable[[str, float], None] = lambda task, fraction: None
@@ -109,13 +112,12 @@ class Device:
         finally:
             del self.orders[order.number]
 
-    async def first_unsatisfied_row(self, part: Part, key: Key, slot: Slot) -> int | None:
-        row: int | None = await self._call("first_unsatisfied_row", _order(part, key, slot))
-        return row
+    async def check_witness(self, part: Part, key: Key, slot: Slot, sums: Sums) -> None:
+        await self._call("check_witness", _order(part, key, slot), sums)
 
-    async def _call(self, method: str, order: Order) -> Any:
+    async def _call(self, method: str, order: Order, *arguments: Any) -> Any:
         """Even if cancelled, this returns only when the worker has let go of the slot and the key."""
-        call = self.worker.call(method, order)
+        call = self.worker.call(method, order, *arguments)
         try:
             return await asyncio.shield(call)
         except asyncio.CancelledError:

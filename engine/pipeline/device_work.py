@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 from engine.backends.base import Backend, Vector
 from engine.backends.choice import count_gpus, open_backend
 from engine.backends.device import CardMemory
+from engine.catalog import Catalog
 from engine.config import BackendName, Settings
 from engine.curves import BLS12_381
-from engine.filecoin.circuits import load_circuit
-from engine.filecoin.parameters import Parameters
 from engine.groth16.keys import KeySource
 from engine.groth16.plan import Footprint, Plan, footprint
 from engine.groth16.prove import Prover, Sums
@@ -45,9 +44,11 @@ class Description:
 
 
 class DeviceWorker:
-    def __init__(self, note: Note, settings: Settings, backend: BackendName, ordinal: int) -> None:
+    def __init__(
+        self, note: Note, settings: Settings, catalog: Catalog, backend: BackendName, ordinal: int
+    ) -> None:
         self._note, self._gpus = note, self.count_gpus() if backend == BackendName.CUDA else 0
-        self.parameters = Parameters.at(settings.params, settings.dev)
+        self.catalog = catalog
         self.backend = self.open(backend, ordinal)
         self._provers: dict[str, Prover] = {}
         self._slots: dict[int, tuple[NDArray[np.uint8], ExitStack]] = {}
@@ -66,11 +67,10 @@ class DeviceWorker:
         return open_backend(backend, BLS12_381, ordinal, self._progress(None))
 
     def key(self, circuit: str, progress: Progress) -> KeySource:
-        self.parameters.make_missing(circuit, self.backend, progress)
-        return self.parameters.proving_key(circuit, progress)
+        return self.catalog.proving_key(circuit, self.backend, progress)
 
     def prover(self, circuit: str, key: KeySource, plan: Plan, progress: Progress) -> Prover:
-        return Prover(self.backend, load_circuit(circuit), key, plan, progress)
+        return Prover(self.backend, self.catalog.circuit(circuit), key, plan, progress)
 
     def describe(self) -> Description:
         device = self.backend.device
@@ -81,7 +81,7 @@ class DeviceWorker:
         self.backend.device.limit_memory(size)
 
     def footprint(self, circuit: str) -> Footprint:
-        return footprint(self.backend, load_circuit(circuit))
+        return footprint(self.backend, self.catalog.circuit(circuit))
 
     def load(self, circuit: str, plan: Plan) -> bytes:
         """Gives the verifying key."""
@@ -91,7 +91,7 @@ class DeviceWorker:
             try:
                 key = self.key(circuit, progress)
                 self._provers[circuit] = self.prover(circuit, key, plan, progress)
-                return key.verifying_key.encoded
+                return key.verifying_key.packed
             finally:
                 device.release_memory()
 
@@ -131,10 +131,10 @@ class DeviceWorker:
         first = next(start for stage, _, start, _ in spans if stage == "evaluation")
         return sums, [("upload", "upload", began, ended), ("queue", "", arrived, first), *spans]
 
-    def first_unsatisfied_row(self, order: Order) -> int | None:
+    def check_witness(self, order: Order, sums: Sums) -> None:
         lane = self._lane(order)
         with lane.computing, self._on_stream(lane.name, lane.urgency):
-            return self._provers[order.circuit].first_unsatisfied_row(self._upload(order))
+            self._provers[order.circuit].check_witness(self._upload(order), sums)
 
     def _lane(self, order: Order) -> Lane:
         return self._critical if order.is_critical else self._normal

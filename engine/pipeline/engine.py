@@ -15,15 +15,13 @@ from msgspec.structs import replace
 
 from engine.config import Settings
 from engine.errors import CuzkError, InputError, ProofError
-from engine.filecoin.circuits import CIRCUITS, find_circuit
-from engine.filecoin.parameters import Parameters
 from engine.pipeline.device import Device
 from engine.pipeline.job import Job
 from engine.pipeline.journal import Journal, News
 from engine.pipeline.keys import Keys
 from engine.pipeline.messages import JobReport, Priority, Span, State, Status
 from engine.pipeline.monitor import Monitor
-from engine.pipeline.payload import Folders, discard, examine, spool
+from engine.pipeline.payload import Folders, Payload, discard, examine, spool
 from engine.pipeline.plant import Errand, Plant, Targets
 from engine.pipeline.pool import call_alone
 from engine.pipeline.queue import Queue
@@ -31,6 +29,7 @@ from engine.pipeline.requests import Request
 from engine.pipeline.runner import Runner, UnusableKeyError
 from engine.pipeline.store import Entry, Store, StoreError
 from engine.pipeline.timings import add_up
+from engine.tasks import Encoded
 
 _LOOKAHEAD = 4
 _TICK_SECONDS = 1
@@ -55,12 +54,13 @@ class Engine:
         self, settings: Settings, targets: Targets | None = None, is_temporary: bool = False
     ) -> None:
         """A temporary engine starts with an empty store, and removes it in the end."""
-        for circuit in settings.preload:
-            find_circuit(circuit)
-        self.settings, self._is_temporary = settings, is_temporary
-        self.store = Store(settings.state_folder, settings.jobs.keep_results, is_temporary)
         self.journal = Journal()
         self.plant = plant = Plant(settings, self.journal, targets or Targets())
+        self.catalog = plant.catalog
+        for circuit in settings.preload:
+            self.catalog.check(circuit)
+        self.settings, self._is_temporary = settings, is_temporary
+        self.store = Store(settings.state_folder, settings.jobs.keep_results, is_temporary)
         self._queue = Queue(_LOOKAHEAD, settings.pipeline.patience_seconds, time.time())
         self.monitor = Monitor(
             self._queue, plant.placement, plant.synthesis, plant.verification, self.journal
@@ -125,11 +125,15 @@ class Engine:
         return (await self.take(request, folders))[0]
 
     async def take(
-        self, request: Request, folders: Folders, arrived: float | None = None
+        self,
+        request: Request,
+        folders: Folders,
+        arrived: float | None = None,
+        examined: Payload | None = None,
     ) -> tuple[JobReport, bool]:
-        """As `submit`, and says whether the job is new."""
+        """As `submit`, and says whether the job is new. `examined` saves hashing it again."""
         arrived = arrived or time.time()
-        payload = await asyncio.to_thread(examine, request, folders)
+        payload = examined or await asyncio.to_thread(examine, request, folders)
         digest = payload.digest()
         id = request.id or digest[:16]
         entry = Entry(id, request.kind, digest, request.priority, request.deadline, arrived, payload.size)
@@ -187,14 +191,14 @@ class Engine:
             raise InputError(f"job {id} has ended") if await self.find(id) else _unknown(id)
         return await self._reschedule(job, priority, job.entry.deadline)
 
-    async def is_proved(self, request: Request, proof: bytes) -> bool:
-        """Whether this is a valid proof of the job, under the engine's keys."""
+    async def check_proof(self, request: Request, file: bytes) -> Encoded | None:
+        """The job's result, if the file holds a valid proof of it under the engine's keys."""
         payload, folder = await asyncio.to_thread(examine, request, None), self.store.spool_folder
-        parameters = Parameters.at(self.settings.params, self.settings.dev)
         try:
             await asyncio.to_thread(spool, request, payload, folder)
             async with self.plant.synthesis.worker(Errand()) as worker:
-                return bool(await call_alone(worker, "is_proved", payload, folder, parameters, proof))
+                result: Encoded | None = await call_alone(worker, "check_proof", payload, folder, file)
+                return result
         finally:
             discard(payload, folder)
 
@@ -238,7 +242,7 @@ class Engine:
             ],
             spans=list(self.journal.recent_spans),
             notices=list(self.journal.notices),
-            circuits=list(CIRCUITS),
+            circuits=self.catalog.names,
         )
 
     def _state(self) -> Literal["starting", "ready", "paused", "draining", "stopped"]:
@@ -256,12 +260,16 @@ class Engine:
         if (job := self._queue.by_id.get(entry.id)) and job.is_ending:
             await self.result(entry.id)
         known = await self.find(entry.id)
-        # A proof under the other kind of key is no use, so it counts for as little as a failure.
-        if not known or known.state in (State.FAILED, State.CANCELLED) or known.dev != self.settings.dev:
+        if not known or known.state in (State.FAILED, State.CANCELLED) or self._has_other_key(known):
             return None
         if known.digest != entry.digest:
             raise ConflictError(entry)
         return known
+
+    def _has_other_key(self, known: JobReport) -> bool:
+        """A proof under another key is no use, so it counts for as little as a failure."""
+        is_replaced = known.state == State.DONE and known.key_id != self.catalog.key_id(known.circuit)
+        return is_replaced or known.dev != self.settings.dev
 
     async def _hasten(self, again: Entry) -> JobReport | None:
         """A job that is sent again with a higher priority or an earlier deadline takes it."""
@@ -335,7 +343,7 @@ class Engine:
             payload = await self.store.payload(job.id)
             job.spans = [Span(job.id, None, "queue", "", job.entry.submitted, time.time())]
             self.journal.spans(job.spans[:])
-            proof = await self._runner.run(job, payload)
+            result = await self._runner.run(job, payload)
         except Exception as error:
             # What fails while it is being stopped was not at fault.
             if self._is_stopped or job.is_ending or job.task is not asyncio.current_task():
@@ -348,7 +356,7 @@ class Engine:
         else:
             if any(span.stage == "key_load" for span in job.spans):
                 self._queue.release()
-            self._end(job, State.DONE, proof=proof)
+            self._end(job, State.DONE, result)
 
     def _is_attended(self, job: Job) -> bool:
         """Whether its sender is likely still to have the inputs, which a failure would delete."""
@@ -356,7 +364,7 @@ class Engine:
         return self._is_temporary or submitted > max(self.journal.started, time.time() - _ATTENDED_SECONDS)
 
     def _end(
-        self, job: Job, state: State, proof: bytes | None = None, error: Exception | None = None
+        self, job: Job, state: State, result: Encoded | None = None, error: Exception | None = None
     ) -> None:
         if job.is_ending:
             return
@@ -364,7 +372,10 @@ class Engine:
         self._queue.withdraw(job)
         timings = add_up(job.spans, job.entry.submitted, now)
         report = job.report(self.settings.dev)
-        report = replace(report, state=state, proof=proof, timings=timings, waiting=None, finished=now)
+        report = replace(report, state=state, timings=timings, waiting=None, finished=now)
+        if result:
+            report.proof, report.public = result.proof, result.public
+            report.key_id = self.catalog.key_id(report.circuit)
         if error:
             report.error = str(error) if isinstance(error, CuzkError) else f"internal error: {error!r}"
             report.fault = (

@@ -17,8 +17,7 @@ class Statement:
     """What parsing a job's inputs gives."""
 
     circuit: str
-    public_inputs: list[list[int]]
-    """For each partition."""
+    partitions: int
     note: str | None
 
 
@@ -91,6 +90,8 @@ class Part:
     is_checked: asyncio.Event
     """Set once the job's first partition has its witness."""
     step: Step = "queue"
+    public_inputs: list[int] = field(default_factory=list)
+    """Known after synthesis."""
     waiting: str | None = None
     failures: int = 0
     runs_alone: bool = False

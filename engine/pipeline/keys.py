@@ -3,7 +3,6 @@
 import asyncio
 
 from engine.errors import CuzkError, DeviceError, InputError
-from engine.filecoin.circuits import find_circuit
 from engine.pipeline.device import Device
 from engine.pipeline.journal import Journal
 from engine.pipeline.placement import Claim
@@ -22,7 +21,7 @@ class Keys:
 
     async def preload(self, circuit: str) -> None:
         """Onto every device, to be evicted after keys that were not asked for."""
-        find_circuit(circuit)
+        self._plant.catalog.check(circuit)
         await self._runner.footprint(Errand(), circuit)
         if not (devices := [device for device in self._plant.devices if device.worker.is_up]):
             self._placement.preloaded.add(circuit)
@@ -52,7 +51,7 @@ class Keys:
 
     def evict(self, circuit: str) -> int:
         """Gives the bytes freed."""
-        find_circuit(circuit)
+        self._plant.catalog.check(circuit)
         held = [(device, device.keys[circuit]) for device in self._plant.devices if circuit in device.keys]
         if any(key not in self._placement.idle_keys(device) for device, key in held):
             raise InputError(f"the key of {circuit} is in use")

@@ -4,9 +4,9 @@ Times are seconds since 1970, durations seconds, and sizes bytes.
 """
 
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 
 class Priority(StrEnum):
@@ -52,13 +52,19 @@ Step = Literal["queue", "synthesis", "key_load", "ready", "device", "verificatio
 """Where a partition is. `ready` has its witness, and waits for the device."""
 
 
+def _json_file(value: object) -> bytes:
+    return json.format(json.encode(value), indent=1) + b"\n"
+
+
 class JobReport(Struct, kw_only=True):
     """A job's state, and its result once that is final."""
 
     id: str
     state: State
     error: str | None = None
-    proof: bytes | None = None
+    proof: bytes | dict[str, Any] | None = None
+    public: list[str] | None = None
+    """The public inputs, for a kind whose sender does not know them."""
     timings: dict[str, float] | None = None
     """Seconds by stage and `unaccounted`, which together make `total`."""
     fault: Literal["input", "device", "proof"] | None = None
@@ -77,7 +83,18 @@ class JobReport(Struct, kw_only=True):
     estimate: float | None = None
     """When it should finish, going by the measured partitions of its circuit and of those ahead."""
     dev: bool = False
+    key_id: str | None = None
+    """Which key made the proof, for a circuit whose key the operator chooses."""
     note: str | None = None
+
+    @property
+    def proof_file(self) -> bytes:
+        """The proof as it is saved."""
+        return _json_file(self.proof) if isinstance(self.proof, dict) else self.proof or b""
+
+    @property
+    def public_file(self) -> bytes | None:
+        return None if self.public is None else _json_file(self.public)
 
     @property
     def missed_deadline(self) -> bool:

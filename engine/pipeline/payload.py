@@ -1,10 +1,12 @@
 """A job's inputs: where they are kept, and the digest that says whether two jobs are the same."""
 
+import functools
 import hashlib
+import itertools
 import os
 import secrets
 import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from io import BufferedReader
 from pathlib import Path
 from typing import Any
@@ -12,8 +14,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from engine.catalog import Catalog
+from engine.config import Settings
 from engine.errors import InputError, about
-from engine.filecoin.kinds import KINDS
 from engine.pipeline.requests import MAX_INPUT_BYTES, Inline, Request, as_text
 from engine.tasks import Source, Task
 
@@ -83,27 +86,41 @@ def discard(payload: Payload, folder: Path) -> None:
         (folder / payload.spool).unlink(missing_ok=True)
 
 
-def task_of(request: Request) -> Task:
+def task_of(request: Request, catalog: Catalog | None = None) -> Task:
     """For a local request that will not be queued."""
     payload = examine(request, None)
-    sources = [
-        Source(item.name, given.base64 if isinstance(given, Inline) else _read(item, given, 0))
-        for item, given in zip(payload.inputs, request.inputs, strict=True)
-    ]
-    return _parse(payload, sources)
+
+    def read(number: int) -> bytes:
+        given = request.inputs[number]
+        return given.base64 if isinstance(given, Inline) else _read(payload.inputs[number], given, 0)
+
+    return (catalog or Catalog.of(Settings())).task(payload.kind, payload.fields, _Sources(payload, read))
 
 
-def read_task(payload: Payload, spool_folder: Path) -> Task:
-    sources, spooled = [], 0
-    for item in payload.inputs:
-        path = Path(os.fsdecode(item.path)) if item.path else spool_folder / (payload.spool or "")
-        sources.append(Source(item.name, _read(item, path, 0 if item.path else spooled)))
-        spooled += 0 if item.path else item.size
-    return _parse(payload, sources)
+def read_task(catalog: Catalog, payload: Payload, spool_folder: Path) -> Task:
+    spooled = [0, *itertools.accumulate(0 if item.path else item.size for item in payload.inputs)]
+
+    def read(number: int) -> bytes:
+        if (item := payload.inputs[number]).path:
+            return _read(item, Path(os.fsdecode(item.path)), 0)
+        return _read(item, spool_folder / (payload.spool or ""), spooled[number])
+
+    return catalog.task(payload.kind, payload.fields, _Sources(payload, read))
 
 
-def _parse(payload: Payload, sources: list[Source]) -> Task:
-    return msgspec.convert(payload.fields, KINDS[payload.kind]).task(sources)
+class _Sources(Sequence[Source]):
+    """Reads each input when it is first wanted, which for some kinds is not until synthesis."""
+
+    def __init__(self, payload: Payload, read: Callable[[int], bytes]) -> None:
+        self._inputs, self._read = payload.inputs, functools.cache(read)
+
+    def __len__(self) -> int:
+        return len(self._inputs)
+
+    def __getitem__(self, at: Any) -> Any:
+        if isinstance(at, slice):
+            return [self[number] for number in range(len(self))[at]]
+        return Source(self._inputs[at].name, self._read(at))
 
 
 def _read(item: Input, path: Path, offset: int) -> bytes:

@@ -9,6 +9,7 @@ from typing import Any
 import joblib
 
 from engine.backends.choice import choose_backend, describe_backend
+from engine.catalog import Catalog
 from engine.config import BackendName, Settings
 from engine.errors import CuzkError, InputError
 from engine.pipeline.budget import host_budget
@@ -55,6 +56,7 @@ def process_bytes(settings: Settings, is_cuda: bool, devices: int) -> int:
 class Plant:
     def __init__(self, settings: Settings, journal: Journal, targets: Targets) -> None:
         self._settings, self._journal, self._targets = settings, journal, targets
+        self.catalog = Catalog.of(settings)
         self.backend, self.why_cpu = choose_backend(settings.backend)
         self._is_cuda = self.backend == BackendName.CUDA
         if self._is_cuda and settings.pipeline.gpus == []:
@@ -63,7 +65,7 @@ class Plant:
         self.placement = Placement(
             host_budget(settings.memory.host), slots, lambda text: journal.notice("info", text)
         )
-        self.synthesis = Pool("synthesis", targets.synthesis, spare=_SPARE_WORKERS)
+        self.synthesis = Pool("synthesis", targets.synthesis, self.catalog, spare=_SPARE_WORKERS)
         self.verification = Pool("verification", targets.verification)
         self.on_device_change: Callable[[Device], None] = lambda device: None
         self.on_progress: Callable[[str, float], None] = lambda task, fraction: None
@@ -135,7 +137,7 @@ class Plant:
                 self.in_background(ask(device))
 
     def _add_device(self, ordinal: int) -> None:
-        device = Device(self._settings, self.backend, ordinal, self._targets.device)
+        device = Device(self._settings, self.catalog, self.backend, ordinal, self._targets.device)
         device.on_change = lambda: self._device_changed(device)
         device.on_progress = lambda task, fraction: self.on_progress(task, fraction)
         self.devices.append(device)

@@ -13,9 +13,10 @@ _GRACE_SECONDS = 0.3
 
 
 class Pool:
-    def __init__(self, name: str, target: str, spare: int = 0) -> None:
+    def __init__(self, name: str, target: str, *arguments: Any, spare: int = 0) -> None:
         """The `spare` workers beyond its size serve only critical jobs, which so never wait for one."""
         self.name, self.size, self._target, self._spare = name, 0, target, spare
+        self._arguments = arguments
         self.workers: list[Worker] = []
         self.line = Line()
         self.busy: dict[Worker, Ticket] = {}
@@ -23,7 +24,8 @@ class Pool:
     def grow(self, size: int) -> None:
         self.size = size
         while len(self.workers) < size + self._spare:
-            self.workers.append(worker := Worker(f"{self.name} {len(self.workers)}", self._target))
+            worker = Worker(f"{self.name} {len(self.workers)}", self._target, *self._arguments)
+            self.workers.append(worker)
             worker.on_change = self.line.wake
             worker.start()
 

@@ -9,10 +9,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Raw, Struct
 
+from engine.catalog import KINDS
 from engine.config import did_you_mean
 from engine.documents import parse_json
 from engine.errors import InputError, about
-from engine.filecoin.kinds import KINDS
 from engine.files import read_at_most
 from engine.pipeline.messages import Priority
 

@@ -6,8 +6,9 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from engine.catalog import KINDS
 from engine.errors import CuzkError, DeviceError, DeviceMemoryError, InputError, ProofError
 from engine.groth16.plan import Footprint
 from engine.groth16.prove import Sums
@@ -19,6 +20,7 @@ from engine.pipeline.payload import Payload
 from engine.pipeline.placement import Claim, Grant, Placement
 from engine.pipeline.pool import Pool, call_alone
 from engine.pipeline.worker import WorkerLostError
+from engine.tasks import Encoded
 
 
 class UnusableKeyError(InputError):
@@ -44,23 +46,28 @@ class Runner:
     devices_up: Line = field(default_factory=Line)
     _footprints: dict[str, Footprint] = field(default_factory=dict)
 
-    async def run(self, job: Job, payload: Payload) -> bytes:
-        statement: Statement = await self.on_host(
+    async def run(self, job: Job, payload: Payload) -> Encoded:
+        statement: Statement
+        statement, lane, start = await self.on_host(
             self.synthesis, job, None, "parse", job.number, payload, self.spool_folder
         )
-        job.statement, start = statement, time.time()
+        job.statement, parsed = statement, self._record(job, None, "parse", lane, start)
         footprint = await self.footprint(job, statement.circuit)
-        self._record(job, None, "queue", "", start)
         is_checked = asyncio.Event()
-        job.parts = [Part(job, index, is_checked) for index in range(len(statement.public_inputs))]
+        job.parts = [Part(job, index, is_checked) for index in range(statement.partitions)]
         try:
             async with asyncio.TaskGroup() as group:
                 proofs = [
-                    group.create_task(self._prove(part, statement, payload, footprint)) for part in job.parts
+                    group.create_task(self._prove(part, statement, payload, footprint, parsed))
+                    for part in job.parts
                 ]
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
-        return b"".join(proof.result() for proof in proofs)
+        # The last partition's end waited for its turn on the event loop.
+        start = self._record(job, None, "queue", "", job.spans[-1].end)
+        result = KINDS[payload.kind].encode(b"".join(p.result() for p in proofs), job.parts[0].public_inputs)
+        self._record(job, None, "assembly", "", start)
+        return result
 
     async def footprint(self, ticket: Ticket, circuit: str) -> Footprint:
         def a_device() -> Any:
@@ -80,32 +87,26 @@ class Runner:
                 ticket.waiting = None
         return self._footprints[circuit]
 
-    async def on_host(self, pool: Pool, job: Job, part: Part | None, method: str, *arguments: Any) -> Any:
-        """A call in a pool, made again if its worker is lost."""
+    async def on_host(
+        self, pool: Pool, job: Job, part: Part | None, method: str, *arguments: Any
+    ) -> tuple[Any, str, float]:
+        """A call in a pool, made again if its worker is lost. Gives its result, its worker and its start."""
         index, failures = part.index if part else None, 0
         while True:
             start = time.time()
             async with pool.worker(part or job) as worker:
                 start = self._record(job, index, "queue", "", start)
                 try:
-                    result = await call_alone(worker, method, *arguments)
+                    return await call_alone(worker, method, *arguments), worker.name, start
                 except WorkerLostError as error:
                     failures = self._count_failure(job, index, failures, error)
-                    continue
-                if method != "finish":
-                    self._record(
-                        job, index, "parse" if method == "parse" else "synthesis", worker.name, start
-                    )
-                    return result
-                proof, assembled = result
-                self._record(job, index, "assembly", worker.name, start, assembled)
-                self._record(job, index, "verification", worker.name, assembled)
-                return proof
 
-    async def _prove(self, part: Part, statement: Statement, payload: Payload, footprint: Footprint) -> bytes:
+    async def _prove(
+        self, part: Part, statement: Statement, payload: Payload, footprint: Footprint, waits_since: float
+    ) -> bytes:
         while True:
             try:
-                async with self._admitted(part, statement.circuit, footprint) as grant:
+                async with self._admitted(part, statement.circuit, footprint, waits_since) as grant:
                     proof = await self._attempt(part, statement, payload, grant)
                 part.step = "done"
                 return proof
@@ -116,12 +117,13 @@ class Runner:
             except _RetryError as retry:
                 if retry.is_blamed:
                     part.failures = self._count_failure(part.job, part.index, part.failures, retry.cause)
-            part.step = "queue"
+            part.step, waits_since = "queue", time.time()
 
     @asynccontextmanager
-    async def _admitted(self, part: Part, circuit: str, footprint: Footprint) -> AsyncIterator[Grant]:
+    async def _admitted(
+        self, part: Part, circuit: str, footprint: Footprint, start: float
+    ) -> AsyncIterator[Grant]:
         """Raises TimeoutError if a critical job takes the grant away."""
-        start = time.time()
         async with asyncio.timeout(None) as tenure:
             claim = Claim(
                 part, circuit, footprint, part.job.entry.size, None, part.runs_alone, part.shortages
@@ -138,21 +140,12 @@ class Runner:
 
     async def _attempt(self, part: Part, statement: Statement, payload: Payload, grant: Grant) -> bytes:
         job, device = part.job, grant.device
-        await self.on_host(
-            self.synthesis,
-            job,
-            part,
-            "synthesise",
-            job.number,
-            payload,
-            self.spool_folder,
-            part.index,
-            grant.slot,
-        )
+        order = (job.number, payload, self.spool_folder, part.index, grant.slot)
+        part.public_inputs, lane, start = await self.on_host(self.synthesis, job, part, "synthesise", *order)
+        start = self._record(job, part.index, "synthesis", lane, start)
         # The first partition's synthesis may check the whole job, which must come before any device work.
         if part.index == 0:
             part.is_checked.set()
-        start = time.time()
         await part.is_checked.wait()
         self._record(job, part.index, "queue", "", start)
         async with self._on_device(part, grant) as key:
@@ -160,20 +153,29 @@ class Runner:
             sums = await self._compute(part, grant)
         part.step = "verification"
         try:
-            inputs = statement.public_inputs[part.index]
-            proof: bytes = await self.on_host(self.verification, job, part, "finish", key, sums, inputs)
-            return proof
+            return await self._finish(part, key, sums)
         except ProofError:
+            fault = await self._diagnose(part, grant, sums)
+        raise _RetryError(ProofError(f"the proof failed its check: {fault}"))
+
+    async def _finish(self, part: Part, key: bytes, sums: Sums) -> bytes:
+        (proof, assembled), lane, start = await self.on_host(
+            self.verification, part.job, part, "finish", key, sums, part.public_inputs
+        )
+        self._record(part.job, part.index, "assembly", lane, start, assembled)
+        self._record(part.job, part.index, "verification", lane, assembled)
+        return cast(bytes, proof)
+
+    async def _diagnose(self, part: Part, grant: Grant, sums: Sums) -> str:
+        device = grant.device
+        try:
             async with self._on_device(part, grant):
-                row = await device.first_unsatisfied_row(part, grant.key, grant.slot)
-        if row is not None:
-            raise _RetryError(
-                ProofError(f"the proof failed its check: the witness does not satisfy row {row}")
-            )
+                await device.check_witness(part, grant.key, grant.slot, sums)
+        except ProofError as error:
+            return str(error)
         # A new worker loads the key afresh, in case it was spoiled in memory.
         device.worker.kill()
-        suspects = f"the key of {statement.circuit} is damaged or {device.lane} miscalculated"
-        raise _RetryError(ProofError(f"the proof failed its check: the witness is good, so {suspects}"))
+        return f"the key of {grant.key.circuit} is damaged or {device.lane} miscalculated"
 
     async def _compute(self, part: Part, grant: Grant) -> Sums:
         job, lane = part.job, grant.device.lane

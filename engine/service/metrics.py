@@ -17,8 +17,8 @@ from prometheus_client import (
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from engine.catalog import KINDS
 from engine.errors import about
-from engine.filecoin.kinds import KINDS
 from engine.pipeline.engine import Engine
 from engine.pipeline.journal import News
 from engine.pipeline.messages import DeviceStatus, JobReport, State, Status

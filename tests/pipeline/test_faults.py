@@ -58,10 +58,7 @@ async def test_a_wrong_sum_is_retried_or_fails_and_is_never_published(tmp_path, 
             await engine.submit(request)
             report = await engine.result(request.id)
             assert (report.state, stage.get("spoil")) == (state, 0)
-        assert (
-            "the witness is good, so the key of wpost-2k is damaged or"
-            in (await engine.find("spoiled-2")).error
-        )
+        assert "failed its check: the key of wpost-2k is damaged or" in (await engine.find("spoiled-2")).error
         proofs = [news.proof for news in published if getattr(news, "proof", None)]
         assert len(proofs) == 2
         for proof in proofs:

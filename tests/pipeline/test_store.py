@@ -7,6 +7,8 @@ import pytest
 from support.fakes import scripted
 from support.paths import DATA
 
+from engine.catalog import Catalog
+from engine.config import Settings
 from engine.errors import InputError
 from engine.pipeline.messages import JobReport, Priority, State
 from engine.pipeline.payload import examine, read_task
@@ -48,7 +50,7 @@ async def test_a_path_is_recorded_and_a_change_to_it_is_noticed(store, tmp_path)
     assert list(store.spool_folder.iterdir()) == []
     (tmp_path / "c1").write_text("two")
     with pytest.raises(InputError, match="c1: has changed since"):
-        read_task(await store.payload("job"), store.spool_folder)
+        read_task(Catalog.of(Settings()), await store.payload("job"), store.spool_folder)
 
 
 async def test_only_delivered_results_are_forgotten(store):
@@ -95,7 +97,7 @@ async def test_a_store_of_format_1_opens_whole(tmp_path):
     assert (entry.id, entry.priority, entry.deadline) == ("queued", Priority.HIGH, 2e9)
     payload = await store.payload("queued")
     assert payload.digest() == entry.digest
-    assert read_task(payload, store.spool_folder).circuit_name == "wpost-2k"
+    assert read_task(Catalog.of(Settings()), payload, store.spool_folder).circuit_name == "wpost-2k"
     assert len((await store.result("finished")).proof) == 192
     assert not orphan.exists()
     await store.close()

@@ -80,7 +80,7 @@ def _crash():
 
 
 class FakeSynthesiser:
-    def __init__(self, note):
+    def __init__(self, note, catalog):
         pass
 
     def prepare(self, circuit):
@@ -88,7 +88,7 @@ class FakeSynthesiser:
 
     def parse(self, job, payload, folder):
         script = json.loads((folder / payload.spool).read_bytes())
-        return Statement(script["circuit"], [[]] * script["partitions"], None)
+        return Statement(script["circuit"], script["partitions"], None)
 
     def synthesise(self, job, payload, folder, partition, slot):
         script, stage = json.loads((folder / payload.spool).read_bytes()), Stage()
@@ -100,6 +100,7 @@ class FakeSynthesiser:
             raise InputError(f"partition {partition} is bad")
         text = json.dumps(script | {"partition": partition}).ljust(SCRIPT_BYTES)
         slot.map()[:SCRIPT_BYTES] = np.frombuffer(text.encode(), np.uint8)
+        return []
 
 
 class _FakeProver:
@@ -163,7 +164,7 @@ class FakeDeviceWorker(DeviceWorker):
     def key(self, circuit, progress):
         if Stage().get("no keys"):
             raise InputError("the key is missing")
-        return SimpleNamespace(verifying_key=SimpleNamespace(encoded=b""))
+        return SimpleNamespace(verifying_key=SimpleNamespace(packed=b""))
 
     def prover(self, circuit, key, plan, progress):
         Stage().write(event="load", circuit=circuit, resident=plan.resident, pinned=plan.pinned)

@@ -6,6 +6,8 @@ import json
 
 import numpy as np
 
+from engine.catalog import Catalog
+from engine.config import Settings
 from engine.pipeline.job import Statement
 from engine.pipeline.payload import read_task
 from support.fakes import FAKE, SCRIPT_BYTES, FakeSynthesiser
@@ -19,9 +21,9 @@ class ParsingSynthesiser(FakeSynthesiser):
     """Its jobs' proofs are the `fake_proof` of their `fingerprint`."""
 
     def parse(self, job, payload, folder):
-        task = read_task(payload, folder)
+        task = read_task(Catalog.of(Settings()), payload, folder)
         (folder.parent / payload.digest()).write_text(fingerprint(task))
-        return Statement("wpost-2k", [[]] * task.partitions, task.note)
+        return Statement("wpost-2k", task.partitions, task.note)
 
     def synthesise(self, job, payload, folder, partition, slot):
         script = {
@@ -30,6 +32,7 @@ class ParsingSynthesiser(FakeSynthesiser):
             "crash": None,
         }
         slot.map()[:SCRIPT_BYTES] = np.frombuffer(json.dumps(script).ljust(SCRIPT_BYTES).encode(), np.uint8)
+        return []
 
 
 PARSING = dataclasses.replace(FAKE, synthesis=f"{__name__}:ParsingSynthesiser")

@@ -126,7 +126,7 @@ def _result(report: JobReport) -> Fields:
     return {
         "job_id": report.id,
         "status": _STATUSES[report.state],
-        "proof": report.proof,
+        "proof": report.proof_file,
         # The protocol has no other place for the warning.
         "error_message": DEV_WARNING if report.dev and report.proof else report.error,
         **{name: round(1000 * sum(timings.get(s, 0) for s in stages)) for name, stages in _TIMINGS.items()},
