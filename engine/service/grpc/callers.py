@@ -5,14 +5,14 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from engine.errors import InputError, about
+from engine.errors import about
 from engine.pipeline.engine import Engine
 from engine.pipeline.journal import News
-from engine.pipeline.messages import JobReport, Priority
+from engine.pipeline.messages import JobReport
 from engine.pipeline.requests import Request
 
 T = TypeVar("T")
@@ -72,16 +72,7 @@ class Callers:
             elif not is_tied and report.id in self._tied:
                 self._tied.remove(report.id)
                 await asyncio.wrap_future(self._disk.submit(self._unmark_durably, report.id))
-            await self._hasten(report, request.priority)
             return report
-
-    async def _hasten(self, report: JobReport, priority: Priority) -> None:
-        """A job has the priority of its most urgent caller."""
-        levels = list(Priority)
-        if not report.state.is_final and levels.index(priority) < levels.index(report.priority or priority):
-            # It may just have ended.
-            with suppress(InputError):
-                await self._engine.set_priority(report.id, priority)
 
     def _review(self, id: str) -> None:
         async def cancel_if_unwanted() -> None:
