@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from cuzk.jobs import Job, read_job
 from cuzk.outcomes import failure_of, first_of
 from cuzk.settings import load_settings
+from engine.catalog import KINDS, Catalog
 from engine.config import Settings
-from engine.filecoin.parameters import Parameters
 from engine.groth16.verify import verify_partitions
 from engine.pipeline.engine import Engine
 from engine.pipeline.messages import JobReport, State
@@ -31,10 +31,10 @@ def prove(job: Job, settings: Settings | None = None) -> JobReport:
 
 
 def verify(job: Job, proof: bytes, settings: Settings | None = None) -> None:
-    """Raises ProofError unless the proof is valid. Only the verifying key is needed."""
-    settings, task = settings or load_settings(), task_of(read_job(job))
-    key = Parameters.at(settings.params, settings.dev).verifying_key(task.circuit_name)
-    verify_partitions(key, task, proof)
+    """Raises ProofError unless the proof, as it is saved, is valid. Only the verifying key is needed."""
+    catalog, request = Catalog.of(settings or load_settings()), read_job(job)
+    task = task_of(request, catalog)
+    verify_partitions(catalog.verifying_key(task.circuit_name), task, KINDS[request.kind].decode(proof))
 
 
 @asynccontextmanager
