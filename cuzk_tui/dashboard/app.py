@@ -12,12 +12,12 @@ from textual.filter import LineFilter, NoColor
 from textual.screen import Screen
 
 from cuzk_tui.dashboard.board import Board
+from cuzk_tui.dashboard.canvas import Canvas
 from cuzk_tui.dashboard.controls import Controls, tell
 from cuzk_tui.dashboard.fleet import Fleet
 from cuzk_tui.dashboard.job_screen import JobScreen
 from cuzk_tui.dashboard.keys import COMMANDS, PANELS, HelpScreen, offered
 from cuzk_tui.dashboard.link import Link
-from cuzk_tui.dashboard.panels.base import Lines
 from cuzk_tui.dashboard.themes import DARK, LIGHT
 from engine.config import Settings
 from engine.service.connection import find_broker
@@ -83,7 +83,7 @@ class Dashboard(App[None]):
         self.fleet.has_news, self._drawn = False, time.monotonic()
         self.board.redraw()
         for screen in self.screen_stack[1:]:
-            for widget in screen.query(Lines):
+            for widget in screen.query(Canvas):
                 widget.redraw()
 
     def action_help(self) -> None:

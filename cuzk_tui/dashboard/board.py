@@ -5,9 +5,10 @@ from textual.containers import Horizontal
 from textual.screen import Screen
 from textual.widgets import Input
 
+from cuzk_tui.dashboard.canvas import Canvas
 from cuzk_tui.dashboard.fleet import Fleet
 from cuzk_tui.dashboard.keys import PANELS, KeyLine, Tabs, offered
-from cuzk_tui.dashboard.panels.base import Lines, Panel
+from cuzk_tui.dashboard.panels.base import Panel
 from cuzk_tui.dashboard.panels.devices import DevicesPanel
 from cuzk_tui.dashboard.panels.jobs import JobsPanel
 from cuzk_tui.dashboard.panels.memory import MemoryPanel
@@ -56,8 +57,8 @@ class Board(Screen[None]):
         yield self._keys
 
     def redraw(self) -> None:
-        self.set_class(not self.jobs.fleet.is_live, "stale")
-        for widget in self.query(Lines):
+        self.jobs.forget_list()
+        for widget in self.query(Canvas):
             widget.redraw()
         if not self.alone:
             self.query_one("#past").styles.height = self._timeline_height()

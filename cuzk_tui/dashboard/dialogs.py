@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
+from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import BindingType
@@ -37,8 +38,8 @@ class Confirm(ModalScreen[bool]):
 
     def compose(self) -> ComposeResult:
         with Vertical():
-            yield Label(line(self._question), classes="question")
-            yield Label(line(self._consequence))
+            yield Label(_text(self._question), classes="question")
+            yield Label(_text(self._consequence))
             with Horizontal():
                 yield Button("Yes (y)", "error", id="yes", compact=True)
                 yield Button("No (n)", id="no", compact=True)
@@ -56,11 +57,16 @@ class Choice(ModalScreen[str | None]):
 
     def compose(self) -> ComposeResult:
         with Vertical():
-            yield Label(line(self._question), classes="question")
-            options = OptionList(*map(line, self._options), compact=True)
+            yield Label(_text(self._question), classes="question")
+            options = OptionList(*map(_text, self._options), compact=True)
             options.highlighted = self._options.index(self._first) if self._first in self._options else 0
             yield options
             yield Label("enter chooses, esc leaves", classes="aside")
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         self.dismiss(self._options[event.option_index])
+
+
+def _text(words: str) -> Text:
+    """A widget would read a string as markup."""
+    return Text(line(words).plain)

@@ -4,105 +4,100 @@ import textwrap
 import time
 from collections.abc import Iterable, Sequence
 
-from rich.style import Style
-from rich.text import Text
-
+from cuzk_tui.dashboard.line import Line
 from cuzk_tui.dashboard.themes import HEATS
 from cuzk_tui.terminal import printable
 
-Part = str | Text | tuple[str, str]
+Part = str | Line | tuple[str, str]
 """Words, perhaps with their role in the theme."""
 
 NONE = "–"
 _LEVELS = " ▁▂▃▄▅▆▇█"
 
 
-def line(*parts: Part) -> Text:
-    text = Text()
+def line(*parts: Part) -> Line:
+    text = Line()
     for part in parts:
-        if isinstance(part, Text):
-            text.append_text(part)
+        if isinstance(part, Line):
+            text.extend(part)
         else:
-            words, role = (part, None) if isinstance(part, str) else part
+            words, role = (part, "") if isinstance(part, str) else part
             text.append(words if words.isprintable() else printable(words), role)
     return text
 
 
-def fit(part: Part, width: int) -> Text:
+def fit(part: Part, width: int) -> Line:
     """Exactly that wide, or for a negative width that wide and to the right."""
-    text = line(part)
-    if width < 0:
-        text.pad_left(max(0, -width - text.cell_len))
-    text.truncate(abs(width), overflow="ellipsis", pad=True)
-    return text if width else Text()
+    text = line(part).cut(abs(width))
+    padding = " " * (abs(width) - text.width)
+    return Line().append(padding).extend(text) if width < 0 else text.append(padding)
 
 
-def joined(parts: Iterable[Part], between: Part = "  ") -> Text:
-    return line(between).join(line(part) for part in parts)
+def joined(parts: Iterable[Part], between: Part = "  ") -> Line:
+    gap = line(between)
+    return line(*[each for part in parts for each in (gap, part)][1:])
 
 
-def as_many_as_fit(parts: Sequence[Part], width: int, between: Part = "  ") -> Text:
+def as_many_as_fit(parts: Sequence[Part], width: int, between: Part = "  ") -> Line:
     """Drops whole parts from the end."""
     count = len(parts)
-    while (text := joined(parts[:count], between)).cell_len > width and count > 1:
+    while (text := joined(parts[:count], between)).width > width and count > 1:
         count -= 1
     return text
 
 
-def row(cells: Iterable[Part], widths: Iterable[int], gap: int = 1) -> Text:
+def row(cells: Iterable[Part], widths: Iterable[int], gap: int = 1) -> Line:
     return joined((fit(cell, width) for cell, width in zip(cells, widths, strict=False) if width), " " * gap)
 
 
-def apart(left: Part, right: Part, width: int) -> Text:
+def apart(left: Part, right: Part, width: int) -> Line:
     end = line(right)
-    return line(fit(left, max(0, width - end.cell_len - 1)), " ", end)
+    return line(fit(left, max(0, width - end.width - 1)), " ", end)
 
 
-def paragraph(words: str, width: int, role: str = "plain") -> list[Text]:
+def paragraph(words: str, width: int, role: str = "plain") -> list[Line]:
     # Wide characters take two cells, and narrower lines lose none of them.
     text = line(words)
-    columns = width if text.cell_len <= len(text) else width // 2
+    columns = width if text.width <= len(text.plain) else width // 2
     return [line((part, role)) for part in textwrap.wrap(text.plain, max(columns, 1), break_on_hyphens=False)]
 
 
-def hint(words: str, width: int, height: int) -> list[Text]:
+def hint(words: str, width: int, height: int) -> list[Line]:
     """What an empty panel says, in its middle."""
-    lines = paragraph(words, min(width, 72), "quiet")
-    for text in lines:
-        text.align("center", width)
-    return [Text()] * ((height - len(lines)) // 2) + lines
+    wrapped = paragraph(words, min(width, 72), "quiet")
+    lines = [line(" " * ((width - text.width) // 2), text) for text in wrapped]
+    return [Line()] * ((height - len(lines)) // 2) + lines
 
 
-def clickable(part: Part, action: str) -> Text:
-    text = line(part)
-    text.stylize(Style(meta={"@click": action}))
-    return text
+def clickable(part: Part, action: str) -> Line:
+    """No role can be added after this one."""
+    return line(part).with_role(f"@{action}")
 
 
-def bar(shares: Iterable[tuple[float, str, str]], whole: float, width: int) -> Text:
+def bar(shares: Iterable[tuple[float, str, str]], whole: float, width: int) -> Line:
     """Each share is an amount, a glyph and a role. One that is not zero gets a cell if there is one left."""
-    text, total = Text(), 0.0
+    text, total = Line(), 0.0
     for amount, glyph, role in shares:
         if amount > 0 and whole > 0:
             total += amount
-            end = min(width, max(len(text) + 1, round(min(total / whole, 1) * width)))
-            text.append(glyph * (end - len(text)), role)
-    return text.append("·" * (width - len(text)), "faint")
+            end = min(width, max(text.width + 1, round(min(total / whole, 1) * width)))
+            text.append(glyph * (end - text.width), role)
+    return text.append("·" * (width - text.width), "faint")
 
 
-def meter(share: float, width: int, role: str) -> Text:
+def meter(share: float, width: int, role: str) -> Line:
     filled = round(min(max(share, 0), 1) * width)
     return line(("━" * filled, role), ("┄" * (width - filled), "faint"))
 
 
-def pips(busy: int, capacity: int, width: int, role: str) -> Text:
+def pips(busy: int, capacity: int, width: int, role: str) -> Line:
     if not 0 <= capacity <= width:
         return meter(busy / capacity if capacity else 0, width, role)
     taken = min(max(busy, 0), capacity)
     return line(("■" * taken, role), ("□" * (capacity - taken), "faint"))
 
 
-def graph(history: Sequence[float], width: int, height: int) -> list[Text]:
+def graph(history: Sequence[float], width: int, height: int) -> list[Line]:
     """A cell for each value from 0 to 1, with the latest at the right."""
     values = history[-width:] if width > 0 else []
     eighths = [max(1, round(min(max(value, 0), 1) * 8 * height)) for value in values]

@@ -2,7 +2,6 @@
 
 from typing import ClassVar
 
-from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
@@ -10,6 +9,7 @@ from cuzk_tui.dashboard import marks
 from cuzk_tui.dashboard.dialogs import Sheet
 from cuzk_tui.dashboard.drawing import NONE, Part, duration, hint, line, meter, paragraph, row, time_of_day
 from cuzk_tui.dashboard.fleet import Fleet
+from cuzk_tui.dashboard.line import Line
 from cuzk_tui.dashboard.node import Node
 from cuzk_tui.dashboard.panels.base import NodePanel
 from engine.pipeline.messages import STAGES, JobReport, Status
@@ -43,7 +43,7 @@ class _JobPanel(NodePanel):
         super().__init__(fleet, "Job")
         self._job = job
 
-    def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Text]:
+    def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Line]:
         self.caption = ("esc closes", "quiet")
         if not (job := node.job(self._job)):
             return hint("The node lists this job no longer. `cuzk status ID` asks for it.", width, height)
@@ -52,19 +52,19 @@ class _JobPanel(NodePanel):
         texts = ((error, job.error, "bad"), ("Waiting", job.waiting, "warn"), ("Note", job.note, "plain"))
         for heading, words, role in texts:
             if words:
-                lines += [Text(), line((heading, f"{role}.strong")), *paragraph(words, width, role)]
+                lines += [Line(), line((heading, f"{role}.strong")), *paragraph(words, width, role)]
         if steps := job.partitions:
             each = max(1, (width + 1) // 2)
             lines += [
-                Text(),
+                Line(),
                 line((f"Partitions: {steps.count('done')} of {len(steps)} done", "plain.strong")),
             ]
             lines += [marks.partitions(steps[at : at + each], width) for at in range(0, len(steps), each)]
             lines.append(marks.legend())
-        return [*lines, Text(), *_breakdown(node, job, status.time, width)]
+        return [*lines, Line(), *_breakdown(node, job, status.time, width)]
 
 
-def _facts(job: JobReport, now: float, width: int) -> list[Text]:
+def _facts(job: JobReport, now: float, width: int) -> list[Line]:
     def moment(time: float | None) -> str:
         return NONE if time is None else time_of_day(time)
 
@@ -81,7 +81,7 @@ def _facts(job: JobReport, now: float, width: int) -> list[Text]:
     return lines + [line(("! Development keys: no chain accepts this proof.", "warn"))] * job.dev
 
 
-def _breakdown(node: Node, job: JobReport, now: float, width: int) -> list[Text]:
+def _breakdown(node: Node, job: JobReport, now: float, width: int) -> list[Line]:
     spans = (span for span in node.spans if span.job == job.id and span.stage in STAGES)
     timings = job.timings or add_up(spans, job.submitted or now, now)
     total = timings.get("total", 0)

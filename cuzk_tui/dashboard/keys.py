@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 
-from rich.text import Text
 from textual.app import ComposeResult
 
 from cuzk_tui.dashboard import marks
+from cuzk_tui.dashboard.canvas import Canvas
 from cuzk_tui.dashboard.dialogs import Sheet
 from cuzk_tui.dashboard.drawing import as_many_as_fit, clickable, line, paragraph, row
 from cuzk_tui.dashboard.fleet import Fleet
-from cuzk_tui.dashboard.panels.base import Lines, Panel
+from cuzk_tui.dashboard.line import Line
+from cuzk_tui.dashboard.panels.base import Panel
 
 PANELS = ("Pipeline", "Timeline", "GPUs", "Memory", "Jobs", "Throughput", "Nodes", "Events")
 
@@ -60,12 +61,14 @@ def offered(is_read_only: bool) -> list[Command]:
     return [command for command in COMMANDS if not (is_read_only and command.is_control)]
 
 
-class KeyLine(Lines):
+class KeyLine(Canvas):
+    IS_RAISED = True
+
     def __init__(self, fleet: Fleet, commands: list[Command]) -> None:
         super().__init__(fleet)
         self._commands = [command for command in commands if command.word]
 
-    def draw(self, width: int, height: int) -> list[Text]:
+    def draw(self, width: int, height: int) -> list[Line]:
         parts = [
             clickable(
                 line((command.shown, "info.strong"), (f" {command.word}", "quiet")), f"app.{command.action}"
@@ -75,12 +78,12 @@ class KeyLine(Lines):
         return [as_many_as_fit(parts, width)]
 
 
-class Tabs(Lines):
+class Tabs(Canvas):
     """Names the panels when not all are on the screen."""
 
     alone: str | None = None
 
-    def draw(self, width: int, height: int) -> list[Text]:
+    def draw(self, width: int, height: int) -> list[Line]:
         tabs = [
             line((f"{digit} {name}", "info.tag"))
             if name == self.alone
@@ -107,7 +110,7 @@ class _HelpPanel(Panel):
         super().__init__(fleet, "Help")
         self._entries = [*_MOVES, *((command.shown, command.meaning) for command in commands)]
 
-    def draw(self, width: int, height: int) -> list[Text]:
+    def draw(self, width: int, height: int) -> list[Line]:
         self.caption = ("esc closes", "quiet")
         entries = [line((f"{keys:>5} ", "info.strong"), meaning) for keys, meaning in self._entries]
         half = (len(entries) + 1) // 2
@@ -116,9 +119,9 @@ class _HelpPanel(Panel):
         deadlines = "✓ on time by the estimate  ! will be late  ? no estimate  ✗ missed"
         return [
             *lines,
-            Text(),
+            Line(),
             *paragraph(mouse, width, "quiet"),
-            Text(),
+            Line(),
             line(("Partitions", "plain.strong")),
             marks.legend(),
             line(("Deadlines", "plain.strong")),

@@ -3,9 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from rich.text import Text
-
 from cuzk_tui.dashboard.drawing import NONE, Part, duration, joined, line
+from cuzk_tui.dashboard.line import Line
 from engine.pipeline.messages import DeviceStatus, JobReport, Priority, State, Status, Step
 
 STEPS: dict[Step, tuple[str, str, str]] = {
@@ -49,7 +48,7 @@ def condition(word: str) -> tuple[str, str]:
     return f"{glyph} {word}", role
 
 
-def partitions(steps: Sequence[Step], width: int) -> Text:
+def partitions(steps: Sequence[Step], width: int) -> Line:
     """A cell each, or where they do not fit a count for each step."""
     if len(steps) <= width:
         return joined((STEPS[step][:2] for step in steps), " " if 2 * len(steps) - 1 <= width else "")
@@ -57,7 +56,7 @@ def partitions(steps: Sequence[Step], width: int) -> Text:
     return joined(((f"{STEPS[s][0]}{counts[s]}", STEPS[s][1]) for s in reversed(STEPS) if counts[s]), " ")
 
 
-def legend() -> Text:
+def legend() -> Line:
     return joined(line((glyph, role), (f" {word}", "quiet")) for glyph, role, word in STEPS.values())
 
 

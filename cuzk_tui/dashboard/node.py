@@ -2,10 +2,11 @@
 
 import bisect
 import itertools
-import math
 from collections.abc import Iterable
-from typing import Any
+from operator import attrgetter
+from typing import Any, TypeVar
 
+from cuzk_tui.dashboard.job_order import JobOrder
 from engine.pipeline.messages import JobReport, Notice, Priority, Span, State, Status
 
 MOST_RESULTS, MOST_SPANS, MOST_NOTICES = 1000, 5000, 500
@@ -13,8 +14,8 @@ _MOST_COLOURED = 2000
 _STALE_SECONDS = 5
 # A retained status looks old if the clocks differ, so a live one gets time to follow it.
 _GRACE_SECONDS = 2
-LEVELS = {priority: level for level, priority in enumerate(Priority)}
-_Rank = tuple[int, float, float, str]
+_Key = TypeVar("_Key")
+_START = attrgetter("start")
 
 
 class Node:
@@ -28,19 +29,25 @@ class Node:
 
     def forget_details(self) -> None:
         """Only the chosen node has these. The dictionaries with no values are ordered sets."""
-        self.unfinished: dict[str, JobReport] = {}
+        self._forget_unfinished()
         self.results: dict[str, JobReport] = {}
         self.spans: dict[Span, None] = {}
+        self.lanes: dict[str, list[Span]] = {}
+        """The same spans, in the order of their starts."""
         self.notices: dict[tuple[float, str], Notice] = {}
         self.began: dict[tuple[str, str, int | None], float] = {}
         """When work now in hand was first seen, by device, job or circuit, and partition."""
         self.miscounts = 0
         """Statuses in a row that counted other unfinished jobs than are known here."""
         self._head: list[str] = []
-        self._ranks: list[_Rank] = []
-        """Of the unfinished jobs, kept in order, since sorting thousands at every key would be felt."""
         self._colours: dict[str, int] = {}
         self._next_colour = itertools.count()
+
+    def _forget_unfinished(self) -> None:
+        self.unfinished: dict[str, JobReport] = {}
+        self.urgent: dict[str, JobReport] = {}
+        """The unfinished jobs that are critical or have a deadline."""
+        self._order = JobOrder()
 
     def age(self, now: float) -> float:
         """Of the status. Only for one that the broker kept does this rely on the node's clock."""
@@ -90,18 +97,23 @@ class Node:
             if job.id in self.results and self.results[job.id].submitted == job.submitted:
                 return
             self.results.pop(job.id, None)
-            self._drop(job.id)
-            self.unfinished[job.id] = job
-            bisect.insort(self._ranks, _rank(job))
+            self._keep(job)
 
     def take_list(self, jobs: list[JobReport]) -> None:
-        self.unfinished, self._ranks, self.miscounts = {}, [], 0
+        self._forget_unfinished()
+        self.miscounts = 0
         for job in jobs:
             self.take_job(job)
 
     def take_spans(self, spans: Iterable[Span]) -> None:
-        self.spans.update(dict.fromkeys(spans))
-        _trim(self.spans, MOST_SPANS)
+        for span in spans:
+            if span not in self.spans:
+                self.spans[span] = None
+                bisect.insort(self.lanes.setdefault(span.lane, []), span, key=_START)
+        for span in _trim(self.spans, MOST_SPANS):
+            self.lanes[span.lane].remove(span)
+            if not self.lanes[span.lane]:
+                del self.lanes[span.lane]
 
     def take_notices(self, notices: Iterable[Notice]) -> None:
         self.notices.update({(notice.time, notice.text): notice for notice in notices})
@@ -113,9 +125,8 @@ class Node:
     def jobs(self) -> list[JobReport]:
         """The unfinished ones in the order that the node will take them, then results, the latest first."""
         head = {id: self.unfinished[id] for id in self._head if id in self.unfinished}
-        rest = [self.unfinished[rank[-1]] for rank in self._ranks if rank[-1] not in head]
         ended = sorted(self.results.values(), key=lambda job: -(job.finished or 0))
-        return [*head.values(), *rest, *ended]
+        return [*head.values(), *self._order.without(head.values()), *ended]
 
     def colour(self, id: str) -> int:
         """Numbered as they are met, so that neighbours in time differ."""
@@ -124,9 +135,20 @@ class Node:
             _trim(self._colours, _MOST_COLOURED)
         return self._colours[id]
 
+    def _keep(self, job: JobReport) -> None:
+        if (known := self.unfinished.get(job.id)) == job:
+            return
+        self._order.replace(known, job) if known else self._order.add(job)
+        self.unfinished[job.id] = job
+        if job.deadline is not None or job.priority is Priority.CRITICAL:
+            self.urgent[job.id] = job
+        else:
+            self.urgent.pop(job.id, None)
+
     def _drop(self, id: str) -> None:
         if job := self.unfinished.pop(id, None):
-            del self._ranks[bisect.bisect_left(self._ranks, _rank(job))]
+            self._order.remove(job)
+            self.urgent.pop(id, None)
 
     def _note_beginnings(self, status: Status) -> None:
         """A span is published when it ends, so until then only the status shows the work."""
@@ -137,10 +159,9 @@ class Node:
         self.began = {item: self.began.get(item, status.time) for item in work}
 
 
-def _rank(job: JobReport) -> _Rank:
-    return LEVELS[job.priority or Priority.NORMAL], job.deadline or math.inf, job.submitted or 0, job.id
-
-
-def _trim(items: dict[Any, Any], most: int) -> None:
-    for key in list(itertools.islice(items, max(0, len(items) - most))):
+def _trim(items: dict[_Key, Any], most: int) -> list[_Key]:
+    """Drops the oldest, and gives their keys."""
+    dropped = list(itertools.islice(items, max(0, len(items) - most)))
+    for key in dropped:
         del items[key]
+    return dropped

@@ -2,12 +2,12 @@
 
 import functools
 
-from rich.console import Console
-from rich.theme import Theme as Styles
+from rich.style import Style
 from textual.color import Color
 from textual.theme import Theme
 
 HUES, HEATS = 8, 8
+_FADE = 0.35
 
 DARK = Theme(
     "cuzk-dark",
@@ -44,10 +44,32 @@ _JOB_HUES = {
 }
 
 
-@functools.cache
-def painter(is_dark: bool) -> Console:
-    """A console that is only used to look roles up."""
-    theme = DARK if is_dark else LIGHT
+class Palette(dict[str, Style]):
+    """The style of each list of roles, worked out when it is first met."""
+
+    def __init__(self, is_dark: bool, is_raised: bool, is_faded: bool, has_colour: bool) -> None:
+        theme = DARK if is_dark else LIGHT
+        self._has_colour, background = has_colour, theme.surface if is_raised else theme.background
+        self._roles = {"cursor": Style(bold=True, bgcolor=theme.panel)}
+        for name, colour in _colours(theme).items():
+            style = Style(color=_blend(colour, background, _FADE * is_faded))
+            self._roles[name] = style
+            self._roles[f"{name}.strong"] = style + Style(bold=True)
+            self._roles[f"{name}.tag"] = style + Style(reverse=True)
+        self._base = self._roles["plain"] + Style(bgcolor=background)
+
+    def __missing__(self, roles: str) -> Style:
+        names, _, action = roles.partition("@")
+        style = Style.chain(self._base, *(self._roles[name] for name in names.split()))
+        style = style if self._has_colour else style.without_color
+        self[roles] = style + Style(meta={"@click": action}) if action else style
+        return self[roles]
+
+
+palette = functools.cache(Palette)
+
+
+def _colours(theme: Theme) -> dict[str, str | None]:
     colours = {
         "plain": theme.foreground,
         "quiet": theme.variables["quiet"],
@@ -59,15 +81,11 @@ def painter(is_dark: bool) -> Console:
         "warn": theme.warning,
         "bad": theme.error,
     }
-    for number, hue in enumerate(_JOB_HUES[is_dark]):
+    for number, hue in enumerate(_JOB_HUES[theme.dark]):
         colours[f"job{number}"] = hue
         colours[f"job{number}.odd"] = _blend(hue, theme.background, 0.25)
     low = _blend(theme.primary, theme.background, 0.55)
-    colours |= {f"heat{step}": _blend(low, theme.accent, step / (HEATS - 1)) for step in range(HEATS)}
-    styles = {"cursor": f"bold on {theme.panel}"}
-    for name, colour in colours.items():
-        styles |= {name: f"{colour}", f"{name}.strong": f"bold {colour}", f"{name}.tag": f"reverse {colour}"}
-    return Console(theme=Styles(styles, inherit=False))
+    return colours | {f"heat{step}": _blend(low, theme.accent, step / (HEATS - 1)) for step in range(HEATS)}
 
 
 def job_role(number: int, partition: int | None = None) -> str:

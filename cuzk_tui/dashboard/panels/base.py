@@ -1,73 +1,22 @@
-"""What panels share: painting lines, scrolling, and a cursor."""
+"""What panels share: a frame, scrolling, and a cursor."""
 
 from typing import ClassVar
 
-from rich.console import Console
-from rich.segment import Segment
-from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.geometry import Region
-from textual.strip import Strip
-from textual.widget import Widget
 
+from cuzk_tui.dashboard.canvas import Canvas, Row
 from cuzk_tui.dashboard.drawing import Part, duration, fit, hint, joined, line
 from cuzk_tui.dashboard.fleet import Fleet
+from cuzk_tui.dashboard.line import Line
 from cuzk_tui.dashboard.node import Node
-from cuzk_tui.dashboard.themes import painter
 from engine.pipeline.messages import Status
 
 _FAR = 10**9
+_ROUND, _HEAVY = tuple("─│╭╮╰╯"), tuple("━┃┏┓┗┛")
 
 
-class Lines(Widget):
-    """Draws only when told to, and repaints only the lines that changed."""
-
-    ALLOW_SELECT = False
-
-    def __init__(self, fleet: Fleet, id: str | None = None) -> None:
-        super().__init__(id=id)
-        self.fleet = fleet
-        self.auto_links = False
-        self._lines: list[Text] = []
-        self._segments: dict[int, list[Segment]] = {}
-        self._canvas: tuple[Console, int, int] | None = None
-
-    def draw(self, width: int, height: int) -> list[Text]:
-        raise NotImplementedError
-
-    def in_view(self, width: int, height: int) -> list[Text]:
-        return self.draw(width, height)[:height]
-
-    def redraw(self) -> None:
-        width, height = self.size
-        if width <= 0 or height <= 0:
-            return
-        try:
-            lines = self.in_view(width, height)
-        # A message can be well formed and still hold a time or a size that no arithmetic survives.
-        except (ArithmeticError, ValueError, OSError):
-            lines = hint("The node sent figures that make no sense.", width, height)
-        self._paint(lines + [Text()] * (height - len(lines)), width)
-
-    def _paint(self, lines: list[Text], width: int) -> None:
-        console = painter(self.app.current_theme.dark)
-        before = self._lines if self._canvas == (console, width, len(lines)) else []
-        self._lines, self._canvas = lines, (console, width, len(lines))
-        for y, text in enumerate(lines):
-            if not before or text != before[y]:
-                self._segments[y] = list(fit(text, width).render(console))
-                self.refresh(Region(0, y, width, 1))
-
-    def render_line(self, y: int) -> Strip:
-        segments = Segment.apply_style(self._segments.get(y, []), self.rich_style)
-        return Strip(segments).adjust_cell_length(self.size.width, self.rich_style)
-
-    def on_resize(self) -> None:
-        self.redraw()
-
-
-class Panel(Lines, can_focus=True):
+class Panel(Canvas, can_focus=True):
     """In a frame, with a title above and a caption below."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -86,17 +35,30 @@ class Panel(Lines, can_focus=True):
         """Follows the heading. `draw` sets this and the caption."""
         self.caption: Part = ""
         self.top = self._below = 0
-        self._labels: tuple[Text, Text] | None = None
 
-    def in_view(self, width: int, height: int) -> list[Text]:
+    @property
+    def is_faded(self) -> bool:
+        return False
+
+    def rows(self, width: int, height: int) -> list[Row]:
+        # With no colour, only weight can show the focus.
+        flat, side, *corners = _HEAVY if self.has_focus and self.app.no_color else _ROUND
+        role, inner = "info" if self.has_focus else "faint", self.palette(self.is_faded)
+        body = [(inner, [(side, role), *runs, (side, role)]) for runs in self.content(width - 2, height - 2)]
+        title, caption = (_label(text, width) for text in self._labels())
+        top = line((corners[0] + flat, role), title, (flat * (width - 3 - title.width) + corners[1], role))
+        end = line(
+            (corners[2] + flat * (width - 3 - caption.width), role), caption, (flat + corners[3], role)
+        )
+        return [(self.palette(), top.runs), *body, (self.palette(), end.runs)]
+
+    def in_view(self, width: int, height: int) -> list[Line]:
         self.detail = self.caption = ""
         lines = self.draw(width, height)
         self._below = max(0, len(lines) - height)
-        lines = self.scrolled(lines, height)
-        self._label()
-        return lines
+        return self.scrolled(lines, height)
 
-    def scrolled(self, lines: list[Text], height: int) -> list[Text]:
+    def scrolled(self, lines: list[Line], height: int) -> list[Line]:
         self.top = min(max(self.top, 0), self._below)
         self._below -= self.top
         return lines[self.top : self.top + height]
@@ -106,7 +68,7 @@ class Panel(Lines, can_focus=True):
         self.redraw()
 
     def action_turn(self, pages: int) -> None:
-        self.action_move(pages * max(1, self.size.height - 2))
+        self.action_move(pages * max(1, self.outer_size.height - 4))
 
     def on_mouse_scroll_down(self) -> None:
         self.action_move(1)
@@ -114,26 +76,32 @@ class Panel(Lines, can_focus=True):
     def on_mouse_scroll_up(self) -> None:
         self.action_move(-1)
 
-    def _label(self) -> None:
+    def watch_has_focus(self, has_focus: bool) -> None:
+        """In place of Textual's, which would apply the style sheet anew."""
+        self.outdate()
+
+    def _labels(self) -> tuple[Line, Line]:
         digit = f"{self.digit} " if self.digit else ""
         title = line((digit, "info.strong"), (self.heading, "plain.strong"))
         more = (f"↓ {self._below} more", "warn") if self._below else ""
-        labels = self._painted(title, self.detail), self._painted(self.caption, more)
-        if labels != self._labels:
-            self._labels = self.border_title, self.border_subtitle = labels
+        return joined(filter(None, (title, self.detail))), joined(filter(None, (self.caption, more)))
 
-    def _painted(self, *parts: Part) -> Text:
-        segments = joined(filter(None, parts)).render(painter(self.app.current_theme.dark))
-        return Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+
+def _label(text: Line, width: int) -> Line:
+    return line(" ", text.cut(width - 6), " ") if text and width > 6 else Line()
 
 
 class NodePanel(Panel):
     """About the chosen node."""
 
-    def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Text]:
+    @property
+    def is_faded(self) -> bool:
+        return not self.fleet.is_live
+
+    def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Line]:
         raise NotImplementedError
 
-    def draw(self, width: int, height: int) -> list[Text]:
+    def draw(self, width: int, height: int) -> list[Line]:
         node = self.fleet.chosen
         if not node or not node.status:
             return hint("Nothing is known yet. Start a node with `cuzk serve`.", width, height)
@@ -147,6 +115,7 @@ class Table(Panel):
     """A heading line, and rows with a cursor. Only the rows in view are ever drawn."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "open")]
+    MARGINS = 0, 1
 
     def __init__(self, fleet: Fleet, heading: str, digit: int) -> None:
         super().__init__(fleet, heading, digit)
@@ -162,24 +131,26 @@ class Table(Panel):
     def open_row(self, name: str) -> None:
         raise NotImplementedError
 
-    def window(self, names: list[str], height: int) -> range:
-        """Takes the names of all rows, and gives the places of those in view."""
+    def take_names(self, names: list[str]) -> None:
+        """Of all rows."""
         self.names = names
-        if self._followed in names:
+        if self._followed is not None and self._followed in names:
             self.cursor = names.index(self._followed)
         self.cursor = max(0, min(self.cursor, len(names) - 1))
-        self.top = max(0, min(self.top, self.cursor, len(names) - height), self.cursor - height + 1)
-        return range(self.top, min(len(names), self.top + height))
 
-    def marked(self, place: int, text: Text) -> Text:
+    def window(self, height: int) -> range:
+        """The places of the rows in view."""
+        self.top = max(0, min(self.top, self.cursor, len(self.names) - height), self.cursor - height + 1)
+        return range(self.top, min(len(self.names), self.top + height))
+
+    def marked(self, place: int, text: Line) -> Line:
         is_cursor = place == self.cursor
         text = line(("▌" if is_cursor else " ", "info" if self.has_focus else "faint"), text)
         if is_cursor and self.has_focus:
-            text = fit(text, self.size.width)
-            text.stylize("cursor")
+            return fit(text, self.outer_size.width - 2 - sum(self.MARGINS)).with_role("cursor")
         return text
 
-    def scrolled(self, lines: list[Text], height: int) -> list[Text]:
+    def scrolled(self, lines: list[Line], height: int) -> list[Line]:
         return lines[:height]
 
     def rewind(self) -> None:
@@ -196,12 +167,8 @@ class Table(Panel):
             self.open_row(self.selected)
 
     def on_click(self, event: events.Click) -> None:
-        spot = event.get_content_offset(self)
-        if spot and spot.y > 0 and (place := self.top + spot.y - 1) < len(self.names):
+        is_on_row = 1 < event.y < self.outer_size.height - 1
+        if is_on_row and (place := self.top + event.y - 2) < len(self.names):
             self.action_move(place - self.cursor)
             if event.chain > 1:
                 self.action_open()
-
-    def watch_has_focus(self, has_focus: bool) -> None:
-        super().watch_has_focus(has_focus)
-        self.redraw()

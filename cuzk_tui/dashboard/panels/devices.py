@@ -2,8 +2,6 @@
 
 import itertools
 
-from rich.text import Text
-
 from cuzk_tui.dashboard import marks
 from cuzk_tui.dashboard.drawing import (
     NONE,
@@ -19,6 +17,7 @@ from cuzk_tui.dashboard.drawing import (
     paragraph,
     row,
 )
+from cuzk_tui.dashboard.line import Line
 from cuzk_tui.dashboard.node import Node
 from cuzk_tui.dashboard.panels.base import NodePanel
 from cuzk_tui.dashboard.themes import job_role
@@ -31,7 +30,7 @@ _AXIS = 5
 
 
 class DevicesPanel(NodePanel):
-    def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Text]:
+    def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Line]:
         if not status.devices:
             return hint("The node has no device. Run `cuzk doctor` there.", width, height)
         if marks.device_word(status) == "CPU":
@@ -55,7 +54,7 @@ _SHARES = (
 )
 
 
-def _full(node: Node, device: DeviceStatus, width: int, rows: int) -> list[Text]:
+def _full(node: Node, device: DeviceStatus, width: int, rows: int) -> list[Line]:
     name = device.name.partition(" (")[2].removesuffix(")") or device.name
     title = line((device.lane, "teal.strong"), "  ", (name if name != device.lane else "", "plain.strong"))
     heading = apart(title, joined([_load(device), *_sensors(device)]), width)
@@ -77,7 +76,7 @@ def _full(node: Node, device: DeviceStatus, width: int, rows: int) -> list[Text]
     ]
 
 
-def _brief(node: Node, device: DeviceStatus, width: int) -> Text:
+def _brief(node: Node, device: DeviceStatus, width: int) -> Line:
     if device.state != "ready":
         return line((device.lane, "teal.strong"), " ", _load(device), " ", (device.error or "", "bad"))
     spark = max(6, (width - 34) // 4)
@@ -98,7 +97,7 @@ def _total(device: DeviceStatus) -> int:
     return (device.card and device.card.total_bytes) or device.budget_bytes
 
 
-def _memory(device: DeviceStatus, width: int) -> Text:
+def _memory(device: DeviceStatus, width: int) -> Line:
     return bar(
         ((getattr(device, field), glyph, role) for _, field, glyph, role in _SHARES), _total(device), width
     )

@@ -1,30 +1,25 @@
 """The jobs: running, queued and ended."""
 
+import functools
 import math
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
-
-from rich.text import Text
 
 from cuzk_tui.dashboard import marks
 from cuzk_tui.dashboard.drawing import NONE, Part, clickable, duration, hint, joined, line, row
 from cuzk_tui.dashboard.fleet import Fleet
+from cuzk_tui.dashboard.job_order import LEVELS
 from cuzk_tui.dashboard.job_screen import JobScreen
-from cuzk_tui.dashboard.node import LEVELS, Node
+from cuzk_tui.dashboard.line import Line
+from cuzk_tui.dashboard.node import Node
 from cuzk_tui.dashboard.panels.base import NodePanel, Table
 from cuzk_tui.dashboard.themes import job_role
 from engine.pipeline.messages import JobReport, Priority, State, Status
 
 _STATE_ORDER = {state: n for n, state in enumerate((State.FAILED, State.RUNNING, State.ACCEPTED, State.DONE))}
-SORTS: dict[str, Callable[[JobReport, float], Any] | None] = {
-    "queue": None,
-    "deadline": lambda job, _: (job.finished is not None, job.deadline or math.inf),
-    "priority": lambda job, _: LEVELS[job.priority or Priority.NORMAL],
-    "elapsed": lambda job, now: -(marks.elapsed(job, now) or 0),
-    "state": lambda job, _: _STATE_ORDER.get(job.state, len(_STATE_ORDER)),
-    "kind": lambda job, _: job.kind or "",
-    "job": lambda job, _: job.id,
-}
+SORTS = ("queue", "deadline", "priority", "elapsed", "state", "kind", "job")
+_DESCRIPTION = attrgetter("kind", "circuit", "priority", "state", "error", "waiting")
 _HEADINGS = (
     "Job",
     "Kind",
@@ -43,27 +38,38 @@ class JobsPanel(Table, NodePanel):
     def __init__(self, fleet: Fleet, heading: str, digit: int) -> None:
         super().__init__(fleet, heading, digit)
         self.sort, self.is_reversed, self.filter = "queue", False, ""
+        self._jobs: list[JobReport] | None = None
+        """Those listed. Only news or another order makes them anew, and no move of the cursor."""
+
+    def forget_list(self) -> None:
+        self._jobs = None
+
+    def rewind(self) -> None:
+        self.forget_list()
+        super().rewind()
 
     def open_row(self, name: str) -> None:
         self.app.push_screen(JobScreen(self.fleet, name))
 
     def next_sort(self) -> None:
-        names = list(SORTS)
-        self.action_sort_by(names[(names.index(self.sort) + 1) % len(names)])
+        self.action_sort_by(SORTS[(SORTS.index(self.sort) + 1) % len(SORTS)])
 
     def action_sort_by(self, name: str) -> None:
         """Asked for the present order, it reverses that."""
         self.sort, self.is_reversed = name, name == self.sort and not self.is_reversed
         self.rewind()
 
-    def draw(self, width: int, height: int) -> list[Text]:
+    def draw(self, width: int, height: int) -> list[Line]:
         if not (self.fleet.chosen and self.fleet.chosen.status):
-            self.names = []
+            self.names, self._jobs = [], None
         return super().draw(width, height)
 
-    def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Text]:
-        jobs, is_wide = self._listed(node, status.time), width >= _WIDE
-        places = self.window([job.id for job in jobs], height - 1 - (not is_wide))
+    def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Line]:
+        if self._jobs is None:
+            self._jobs = self._listed(node, status.time)
+            self.take_names([job.id for job in self._jobs])
+        jobs, is_wide = self._jobs, width >= _WIDE
+        places = self.window(height - 1 - (not is_wide))
         self.detail = self._counts(status)
         if not jobs:
             nothing = "No jobs yet. Send one with `cuzk submit INPUT`."
@@ -77,22 +83,22 @@ class JobsPanel(Table, NodePanel):
         ]
         if not is_wide:
             chosen = jobs[self.cursor]
-            lines += [Text()] * (height - 1 - len(lines))
+            lines += [Line()] * (height - 1 - len(lines))
             lines.append(
                 line((f" {self.cursor + 1:,} of {len(jobs):,}  ", "quiet"), marks.state(chosen), "  ")
             )
-            lines[-1].append_text(line(_remark(chosen)))
+            lines[-1].extend(line(_remark(chosen)))
         return lines
 
     def _listed(self, node: Node, now: float) -> list[JobReport]:
         jobs = node.jobs()
         for word in self.filter.lower().split():
-            jobs = [job for job in jobs if word in _searched(job)]
-        if key := SORTS[self.sort]:
-            jobs.sort(key=lambda job: key(job, now))
+            jobs = _matching(jobs, word)
+        if key := _sort_key(self.sort, now):
+            jobs.sort(key=key)
         return jobs[::-1] if self.is_reversed else jobs
 
-    def _counts(self, status: Status) -> Text:
+    def _counts(self, status: Status) -> Line:
         parts: list[Part] = [(f"/{self.filter}", "warn.strong")] if self.filter else []
         if self.sort != "queue" or self.is_reversed:
             parts.append((f"by {self.sort}" + ", reversed" * self.is_reversed, "warn"))
@@ -137,6 +143,23 @@ def _remark(job: JobReport) -> Part:
     return (job.error, "bad") if job.error else (job.waiting or "", "quiet")
 
 
-def _searched(job: JobReport) -> str:
-    state, remark = marks.STATES[job.state][2], job.error or job.waiting or ""
-    return " ".join((job.id, job.kind or "", job.circuit or "", job.priority or "", state, remark)).lower()
+def _sort_key(sort: str, now: float) -> Callable[[JobReport], Any] | None:
+    keys: dict[str, Callable[[JobReport], Any]] = {
+        "deadline": lambda job: (job.finished is not None, job.deadline or math.inf),
+        "priority": lambda job: LEVELS[job.priority or Priority.NORMAL],
+        "elapsed": lambda job: -(marks.elapsed(job, now) or 0),
+        "state": lambda job: _STATE_ORDER.get(job.state, len(_STATE_ORDER)),
+        "kind": lambda job: job.kind or "",
+        "job": attrgetter("id"),
+    }
+    return keys.get(sort)
+
+
+def _matching(jobs: list[JobReport], word: str) -> list[JobReport]:
+    # But for their ids, thousands of jobs share a few descriptions.
+    @functools.cache
+    def describes(kind: str, circuit: str, priority: str, state: State, error: str, waiting: str) -> bool:
+        parts = kind, circuit, priority, marks.STATES[state][2], error or waiting
+        return word in " ".join(filter(None, parts)).lower()
+
+    return [job for job in jobs if word in job.id.lower() or describes(*_DESCRIPTION(job))]

@@ -1,9 +1,8 @@
 """The host's memory against its budget, the witness slots, and the keys."""
 
-from rich.text import Text
-
 from cuzk_tui.dashboard import marks
 from cuzk_tui.dashboard.drawing import apart, as_many_as_fit, bar, line, meter, paragraph, pips
+from cuzk_tui.dashboard.line import Line
 from cuzk_tui.dashboard.node import Node
 from cuzk_tui.dashboard.panels.base import NodePanel
 from engine.config import format_size
@@ -11,7 +10,7 @@ from engine.pipeline.messages import HostStatus, KeyStatus, Status
 
 
 class MemoryPanel(NodePanel):
-    def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Text]:
+    def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Line]:
         keys = [
             text for device in status.devices for key in device.keys for text in _key(device.lane, key, width)
         ]
@@ -21,11 +20,11 @@ class MemoryPanel(NodePanel):
             _slots(status.host, width),
             [line(("Keys", "plain.strong")), *keys],
         ]
-        gap = [Text()] * (sum(map(len, parts)) + 2 <= height)
+        gap = [Line()] * (sum(map(len, parts)) + 2 <= height)
         return [*parts[0], *gap, *parts[1], *gap, *parts[2]]
 
 
-def _host(host: HostStatus, width: int) -> list[Text]:
+def _host(host: HostStatus, width: int) -> list[Line]:
     is_over = host.used_bytes > host.budget_bytes
     role = "bad" if is_over else "good"
     amount = "! " * is_over + f"{format_size(host.used_bytes)} of {format_size(host.budget_bytes)}"
@@ -42,13 +41,13 @@ def _host(host: HostStatus, width: int) -> list[Text]:
     ]
 
 
-def _slots(host: HostStatus, width: int) -> list[Text]:
+def _slots(host: HostStatus, width: int) -> list[Line]:
     amount = f"{marks.in_use(host.slots_in_use, host.slots)} in use, {format_size(host.slot_bytes)}"
     taken = pips(host.slots_in_use, host.slots, max(0, width - len(amount) - 7), "violet")
     return [apart(line(("Slots ", "plain.strong"), taken), amount, width)]
 
 
-def _key(lane: str, key: KeyStatus, width: int) -> list[Text]:
+def _key(lane: str, key: KeyStatus, width: int) -> list[Line]:
     glyph, role = {"resident": ("●", "good"), "loading": ("◔", "warn"), "reserved": ("○", "quiet")}[key.state]
     use = key.state if key.state != "resident" else f"{key.users} in use" if key.users else "idle"
     name = line((glyph, role), f" {key.circuit} ", (lane, "quiet"))

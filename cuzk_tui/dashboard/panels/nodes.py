@@ -1,9 +1,8 @@
 """Every node on the broker."""
 
-from rich.text import Text
-
 from cuzk_tui.dashboard import marks
 from cuzk_tui.dashboard.drawing import NONE, Part, duration, graph, hint, line, rate, row
+from cuzk_tui.dashboard.line import Line
 from cuzk_tui.dashboard.node import Node
 from cuzk_tui.dashboard.panels.base import Table
 
@@ -28,8 +27,9 @@ class NodesPanel(Table):
     def open_row(self, name: str) -> None:
         self.call_later(self.run_action, f"app.look_into({name!r})")
 
-    def draw(self, width: int, height: int) -> list[Text]:
-        places = self.window(sorted(self.fleet.nodes), height - 1)
+    def draw(self, width: int, height: int) -> list[Line]:
+        self.take_names(sorted(self.fleet.nodes))
+        places = self.window(height - 1)
         if not self.names:
             return hint("No node yet. Start one with `cuzk serve`.", width, height)
         now, nodes = self.fleet.clock(), self.fleet.nodes.values()

@@ -1,9 +1,8 @@
 """The stages from left to right, and the one that holds the rest back."""
 
-from rich.text import Text
-
 from cuzk_tui.dashboard import marks
 from cuzk_tui.dashboard.drawing import apart, fit, joined, line, paragraph, pips, rate
+from cuzk_tui.dashboard.line import Line
 from cuzk_tui.dashboard.node import Node
 from cuzk_tui.dashboard.panels.base import NodePanel
 from engine.pipeline.messages import StageStatus, Status
@@ -13,7 +12,7 @@ _ROLES = {"queue": "plain", "synthesis": "violet", "device": "teal", "verificati
 
 
 class PipelinePanel(NodePanel):
-    def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Text]:
+    def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Line]:
         count = max(len(status.stages), 1)
         each = max(12, (width - len(_ARROW) * (count - 1)) // count)
         boxes = [_box(stage, status, each) for stage in status.stages]
@@ -22,7 +21,7 @@ class PipelinePanel(NodePanel):
             for y, parts in enumerate(zip(*boxes, strict=True))
         ]
         verdict = _verdict(status, width)
-        return lines + [Text()] * (height > len(lines) + max(len(verdict), 2)) + verdict
+        return lines + [Line()] * (height > len(lines) + max(len(verdict), 2)) + verdict
 
 
 def _is_healthy(status: Status) -> bool:
@@ -32,7 +31,7 @@ def _is_healthy(status: Status) -> bool:
     return is_limit and is_up and marks.is_fully_used(status)
 
 
-def _box(stage: StageStatus, status: Status, width: int) -> list[Text]:
+def _box(stage: StageStatus, status: Status, width: int) -> list[Line]:
     # Partitions that lack memory wait in the queue.
     limit = status.bottleneck.stage if status.bottleneck else None
     is_limit = stage.name == ("queue" if limit == "memory" else limit)
@@ -40,7 +39,7 @@ def _box(stage: StageStatus, status: Status, width: int) -> list[Text]:
     flat, side, corners = ("━", "┃", "┏┓┗┛") if is_limit else ("─", "│", "╭╮╰╯")
     inner, role, is_queue = width - 4, _ROLES[stage.name], stage.name == "queue"
 
-    def edge(left: str, label: str, label_role: str, right: str) -> Text:
+    def edge(left: str, label: str, label_role: str, right: str) -> Line:
         label = label[: width - 2]
         return line((left, frame), (label, label_role), (flat * (width - 2 - len(label)) + right, frame))
 
@@ -59,7 +58,7 @@ def _box(stage: StageStatus, status: Status, width: int) -> list[Text]:
     ]
 
 
-def _verdict(status: Status, width: int) -> list[Text]:
+def _verdict(status: Status, width: int) -> list[Line]:
     states = {
         "paused": "Intake is paused, so new jobs are refused. ",
         "draining": "Draining: running jobs finish, and then the node exits. ",

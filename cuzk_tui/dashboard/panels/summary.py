@@ -1,23 +1,25 @@
 """The top of the screen: which node this is, and the three answers that an operator wants."""
 
-from rich.text import Text
-
 from cuzk_tui.dashboard import marks
+from cuzk_tui.dashboard.canvas import Canvas
 from cuzk_tui.dashboard.drawing import Part, apart, as_many_as_fit, duration, line, meter, paragraph, row
 from cuzk_tui.dashboard.fleet import Fleet
+from cuzk_tui.dashboard.line import Line
 from cuzk_tui.dashboard.node import Node
-from cuzk_tui.dashboard.panels.base import Lines
-from engine.pipeline.messages import Priority, Status
+from engine.pipeline.messages import Status
 
 _DOT = (" · ", "faint")
 
 
-class Masthead(Lines):
+class Masthead(Canvas):
+    MARGINS = 0, 0
+    IS_RAISED = True
+
     def __init__(self, fleet: Fleet, is_read_only: bool) -> None:
         super().__init__(fleet)
         self._is_read_only = is_read_only
 
-    def draw(self, width: int, height: int) -> list[Text]:
+    def draw(self, width: int, height: int) -> list[Line]:
         fleet, node = self.fleet, self.fleet.chosen
         left: list[Part] = [(" cuzk ", "info.tag")]
         right: list[Part] = []
@@ -37,14 +39,14 @@ class Masthead(Lines):
                 (f"v{status.version}", "quiet"),
             ]
         start = as_many_as_fit(left, width)
-        end = as_many_as_fit(right, room := width - start.cell_len - 3, _DOT)
-        return [apart(start, line(end, " "), width) if end.cell_len <= room else start]
+        end = as_many_as_fit(right, room := width - start.width - 3, _DOT)
+        return [apart(start, line(end, " "), width) if end.width <= room else start]
 
 
-class Answers(Lines):
+class Answers(Canvas):
     """Side by side if it has one line, and else one above the other."""
 
-    def draw(self, width: int, height: int) -> list[Text]:
+    def draw(self, width: int, height: int) -> list[Line]:
         node = self.fleet.chosen
         if not (self.fleet.is_live and node and node.status):
             what, advice = _trouble(self.fleet)
@@ -122,8 +124,7 @@ def _limit(status: Status) -> list[Part]:
 
 
 def _urgent(node: Node, status: Status) -> list[Part]:
-    jobs, critical = node.unfinished.values(), Priority.CRITICAL
-    urgent = [job for job in jobs if job.deadline is not None or job.priority is critical]
+    urgent = node.urgent.values()
     margins = [margin for job in urgent if (margin := marks.spare(job, status.time)) is not None]
     late, timed = sum(margin < 0 for margin in margins), sum(job.deadline is not None for job in urgent)
     parts: list[Part] = []

@@ -1,8 +1,7 @@
 """Proofs an hour and their times, by kind, and the node's recent events."""
 
-from rich.text import Text
-
 from cuzk_tui.dashboard.drawing import Part, duration, hint, line, paragraph, rate, row, time_of_day
+from cuzk_tui.dashboard.line import Line
 from cuzk_tui.dashboard.node import Node
 from cuzk_tui.dashboard.panels.base import NodePanel
 from engine.pipeline.messages import Status
@@ -13,7 +12,7 @@ _ROOMY = 10
 
 
 class ThroughputPanel(NodePanel):
-    def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Text]:
+    def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Line]:
         if not status.throughput:
             return hint("Rates and times appear once a job has ended.", width, height)
         self.detail = (f"last {duration(min(status.time - status.started, 3600))}", "quiet")
@@ -31,7 +30,7 @@ class ThroughputPanel(NodePanel):
 
 
 class EventsPanel(NodePanel):
-    def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Text]:
+    def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Line]:
         notices = sorted(node.notices.values(), key=lambda notice: -notice.time)
         if not notices:
             return hint("Results, retries and evictions appear here.", width, height)
@@ -41,7 +40,7 @@ class EventsPanel(NodePanel):
             glyph, role = _LEVELS[notice.level]
             start = line((time_of_day(notice.time), "quiet"), (f" {glyph} ", role))
             words = [line((notice.text, role))]
-            if height >= _ROOMY and len(start) + words[0].cell_len > width:
-                words = paragraph(notice.text, width - len(start), role)
-            lines += [line(" " * len(start) if at else start, text) for at, text in enumerate(words)]
+            if height >= _ROOMY and start.width + words[0].width > width:
+                words = paragraph(notice.text, width - start.width, role)
+            lines += [line(" " * start.width if at else start, text) for at, text in enumerate(words)]
         return lines

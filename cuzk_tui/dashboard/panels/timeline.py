@@ -1,15 +1,14 @@
 """What each worker and stream did and when, coloured by job."""
 
+import bisect
 import itertools
 import re
-from collections import defaultdict
 from dataclasses import dataclass
 from operator import attrgetter
 
-from rich.text import Text
-
 from cuzk_tui.dashboard.drawing import duration, fit, hint, line
 from cuzk_tui.dashboard.fleet import Fleet
+from cuzk_tui.dashboard.line import Line
 from cuzk_tui.dashboard.node import Node
 from cuzk_tui.dashboard.panels.base import NodePanel
 from cuzk_tui.dashboard.themes import job_role
@@ -59,15 +58,15 @@ class TimelinePanel(NodePanel):
     def pan(self, quarters: int) -> None:
         if self.end is None:
             self.toggle_pause()
-        if self.end is not None and (spans := [span for lane in self._frozen.values() for span in lane]):
-            earliest = min(span.start for span in spans)
+        if self.end is not None and self._frozen:
+            earliest = _earliest(self._frozen)
             self.end = min(max(self.end + quarters * self.seconds / 4, earliest), self._paused_at)
         self.redraw()
 
-    def scrolled(self, lines: list[Text], height: int) -> list[Text]:
+    def scrolled(self, lines: list[Line], height: int) -> list[Line]:
         return lines[:1] + super().scrolled(lines[1:], height - 1)
 
-    def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Text]:
+    def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Line]:
         lanes = _by_lane(node, status) if self.end is None else self._frozen
         self.lanes, end = len(lanes), status.time if self.end is None else self.end
         window = (f"last {_label(self.seconds)}", "quiet")
@@ -80,7 +79,7 @@ class TimelinePanel(NodePanel):
         names = min(max(map(len, lanes)), _LONGEST_NAME)
         cells, start = max(1, width - names - 6), end - self.seconds
         # Before the earliest span on record, nothing is known, and that is not the same as idle.
-        known = max(start, min(span.start for spans in lanes.values() for span in spans))
+        known = max(start, _earliest(lanes))
         unknown = min(cells, int((known - start) / self.seconds * cells))
         lines = [line(" " * (names + 1), _axis(cells, self.seconds, status.time - end), (" busy", "quiet"))]
         for name in _in_order(lanes, start, is_crowded=len(lanes) >= height):
@@ -93,25 +92,30 @@ class TimelinePanel(NodePanel):
 
 
 def _by_lane(node: Node, status: Status) -> dict[str, list[Span]]:
-    lanes: dict[str, list[Span]] = defaultdict(list)
-    for span in node.spans:
-        if span.lane:
-            lanes[span.lane].append(span)
+    """Each in the order of its starts."""
+    lanes = {name: spans.copy() for name, spans in node.lanes.items() if name}
     for (device, name, partition), began in node.began.items():
         job = node.unfinished.get(name)
         stream = "critical" if job and job.priority == Priority.CRITICAL else "compute"
-        spans = lanes[f"{device} {'load' if partition is None else stream}"]
+        spans = lanes.setdefault(f"{device} {'load' if partition is None else stream}", [])
         # Work is first seen up to a second after it began.
         start = max([began - 1, *(span.end for span in spans[-20:] if span.stage != _IN_HAND)])
-        spans.append(Span(name, partition, _IN_HAND, "", min(start, status.time), status.time))
-    return dict(lanes)
+        in_hand = Span(name, partition, _IN_HAND, "", min(start, status.time), status.time)
+        bisect.insort(spans, in_hand, key=attrgetter("start"))
+    return lanes
+
+
+def _earliest(lanes: dict[str, list[Span]]) -> float:
+    return min(spans[0].start for spans in lanes.values())
 
 
 def _in_order(lanes: dict[str, list[Span]], start: float, is_crowded: bool) -> list[str]:
     """Where not all fit, the devices' lanes come first and idle lanes last."""
     names = sorted(lanes, key=_place)
     if is_crowded:
-        names.sort(key=lambda name: (all(span.end <= start for span in lanes[name]), _place(name)[0] != 1))
+        names.sort(
+            key=lambda name: (all(span.end <= start for span in reversed(lanes[name])), _place(name)[0] != 1)
+        )
     return names
 
 
@@ -126,7 +130,9 @@ def _place(lane: str) -> tuple[int, int, int, str]:
 def _fill(spans: list[Span], start: float, seconds: float, count: int) -> list[_Cell]:
     """This runs for thousands of spans a second, so it compares where min and max would read better."""
     cells, scale, end = [_Cell() for _ in range(count)], count / seconds, start + seconds
-    for span in sorted([s for s in spans if s.end > start and s.start < end], key=attrgetter("start")):
+    for span in spans:
+        if span.end <= start or span.start >= end:
+            continue
         left = (span.start - start) * scale if span.start > start else 0
         right = (span.end - start) * scale if span.end < end else count
         place = int(left)
@@ -154,8 +160,8 @@ def _glyph(cell: _Cell) -> str:
     return _PARTS[min(max(round(cell.covered * 8), 1), 8) - 1]
 
 
-def _paint(node: Node, cells: list[_Cell]) -> Text:
-    text = Text()
+def _paint(node: Node, cells: list[_Cell]) -> Line:
+    text = Line()
     for work, group in itertools.groupby(
         cells, lambda cell: cell.span and (cell.span.job, cell.span.partition)
     ):
@@ -178,7 +184,7 @@ def _label(seconds: float) -> str:
     return f"{seconds / 60:g}m" if seconds >= 120 and seconds % 60 == 0 else f"{round(seconds, 2):g}s"
 
 
-def _axis(cells: int, seconds: float, behind: float) -> Text:
+def _axis(cells: int, seconds: float, behind: float) -> Line:
     ticks = next(
         count for count in (6, 5, 4, 3, 2, 1) if count == 1 or (cells >= 12 * count and seconds % count == 0)
     )
