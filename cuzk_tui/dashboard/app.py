@@ -1,11 +1,10 @@
 """The application: it keeps the screen current, and does what the keys say."""
 
-import functools
 import time
-from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import ClassVar
 
-from textual.app import App, SystemCommand
+from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.events import Event, InputEvent
 from textual.filter import LineFilter, NoColor
@@ -14,6 +13,7 @@ from textual.screen import Screen
 from cuzk_tui.dashboard.board import Board
 from cuzk_tui.dashboard.canvas import Canvas
 from cuzk_tui.dashboard.controls import Controls, tell
+from cuzk_tui.dashboard.dialogs import Search
 from cuzk_tui.dashboard.fleet import Fleet
 from cuzk_tui.dashboard.job_screen import JobScreen
 from cuzk_tui.dashboard.keys import COMMANDS, PANELS, HelpScreen, offered
@@ -31,6 +31,7 @@ _CONTROLS = {command.action for command in COMMANDS if command.is_control}
 class Dashboard(App[None]):
     TITLE = "cuzk top"
     CSS_PATH = "style.tcss"
+    ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(command.keys, command.action, command.meaning) for command in COMMANDS),
         *(Binding(str(digit), f"panel({digit})") for digit in range(len(PANELS) + 1)),
@@ -43,7 +44,8 @@ class Dashboard(App[None]):
         self.last_input = 0.0
         for theme in (DARK, LIGHT):
             self.register_theme(theme)
-        self.theme = (LIGHT if is_light else DARK).name
+        self.is_dark = not is_light
+        self._restyle()
 
     @classmethod
     def of(cls, settings: Settings, is_read_only: bool = False, is_light: bool = False) -> "Dashboard":
@@ -54,12 +56,6 @@ class Dashboard(App[None]):
     def get_default_screen(self) -> Screen[None]:
         self.board = Board(self.fleet, self._is_read_only)
         return self.board
-
-    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        actions = [(c.meaning, c.shown, c.action) for c in offered(self._is_read_only) if c.shown != ":"]
-        actions += [(f"Show {name}", str(digit), f"panel({digit})") for digit, name in enumerate(PANELS, 1)]
-        for title, key, action in actions:
-            yield SystemCommand(title, f"Key: {key}", functools.partial(self.run_action, action))
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         # Textual would answer NO_COLOR with shades of grey, which are still colours to a terminal.
@@ -75,8 +71,6 @@ class Dashboard(App[None]):
         await super().on_event(event)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if action == "command_palette":
-            return self.screen is self.board
         return not (self._is_read_only and action in _CONTROLS)
 
     def redraw(self) -> None:
@@ -88,6 +82,19 @@ class Dashboard(App[None]):
 
     def action_help(self) -> None:
         self.push_screen(HelpScreen(self.fleet, offered(self._is_read_only)))
+
+    def action_commands(self) -> None:
+        commands = [command for command in offered(self._is_read_only) if command.action != "commands"]
+        entries = {command.meaning: (command.shown, command.action) for command in commands}
+        entries |= {f"Show {name}": (str(digit), f"panel({digit})") for digit, name in enumerate(PANELS, 1)}
+
+        def run(title: str | None) -> None:
+            if title:
+                self.call_later(self.run_action, entries[title][1])
+
+        self.push_screen(
+            Search(self.fleet, "Commands", {title: key for title, (key, _) in entries.items()}), run
+        )
 
     def action_panel(self, digit: int) -> None:
         name = PANELS[digit - 1] if digit else None
@@ -115,8 +122,10 @@ class Dashboard(App[None]):
         self.board.timeline.pan(quarters)
 
     def action_switch_theme(self) -> None:
-        self.theme = (LIGHT if self.current_theme.dark else DARK).name
+        self.is_dark = not self.is_dark
         self.redraw()
+        # No panel needs the style sheet, which Textual takes long to read anew.
+        self.set_timer(_TICK_SECONDS, self._restyle)
 
     def action_next_node(self) -> None:
         if names := sorted(self.fleet.nodes):
@@ -145,6 +154,9 @@ class Dashboard(App[None]):
     def action_evict(self) -> None:
         self._give("evict")
 
+    def _restyle(self) -> None:
+        self.theme = (DARK if self.is_dark else LIGHT).name
+
     def _tick(self) -> None:
         now = time.monotonic()
         # News can wait until a key has been answered.
@@ -167,4 +179,4 @@ class Dashboard(App[None]):
         job = (
             self.screen.job if isinstance(self.screen, JobScreen) else jobs.selected if jobs.display else None
         )
-        self.run_worker(Controls(self, self._link, node, node.status, job).give(order))
+        self.run_worker(Controls(self, self.fleet, self._link, node, node.status, job).give(order))

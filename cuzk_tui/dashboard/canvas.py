@@ -1,5 +1,7 @@
 """The widget under everything that is drawn as lines."""
 
+from typing import TYPE_CHECKING, cast
+
 from rich.segment import Segment
 from textual.geometry import Region, Size
 from textual.strip import Strip
@@ -9,6 +11,9 @@ from cuzk_tui.dashboard.drawing import fit, hint
 from cuzk_tui.dashboard.fleet import Fleet
 from cuzk_tui.dashboard.line import Line, Run
 from cuzk_tui.dashboard.themes import Palette, palette
+
+if TYPE_CHECKING:
+    from cuzk_tui.dashboard.app import Dashboard
 
 Row = tuple[Palette, list[Run]]
 
@@ -57,7 +62,8 @@ class Canvas(Widget):
         return [left + fit(text, max(width, 0)).runs + right for text in lines]
 
     def palette(self, is_faded: bool = False) -> Palette:
-        return palette(self.app.current_theme.dark, self.IS_RAISED, is_faded, not self.app.no_color)
+        app = cast("Dashboard", self.app)
+        return palette(app.is_dark, self.IS_RAISED, is_faded, not app.no_color)
 
     def redraw(self) -> None:
         """Out of sight, this is put off until it is seen again."""

@@ -4,6 +4,7 @@ from textual.app import App
 
 from cuzk_tui.dashboard.dialogs import Choice, Confirm
 from cuzk_tui.dashboard.drawing import line
+from cuzk_tui.dashboard.fleet import Fleet
 from cuzk_tui.dashboard.link import ANSWER_SECONDS, Link
 from cuzk_tui.dashboard.node import Node
 from engine.errors import CuzkError
@@ -14,8 +15,11 @@ from engine.service.protocol import Control
 class Controls:
     """Made at the key press, so that an order goes to the node and job that were on the screen then."""
 
-    def __init__(self, app: App[None], link: Link, node: Node, status: Status, job: str | None) -> None:
-        self._app, self._link, self._node, self._status, self._job = app, link, node, status, job
+    def __init__(
+        self, app: App[None], fleet: Fleet, link: Link, node: Node, status: Status, job: str | None
+    ) -> None:
+        self._app, self._fleet, self._link = app, fleet, link
+        self._node, self._status, self._job = node, status, job
 
     async def give(self, order: str) -> None:
         try:
@@ -88,10 +92,10 @@ class Controls:
         return await self._link.ask(self._node.name, control, seconds)
 
     async def _confirm(self, question: str, consequence: str) -> bool:
-        return await self._app.push_screen_wait(Confirm(question, consequence))
+        return await self._app.push_screen_wait(Confirm(self._fleet, question, consequence))
 
     async def _choose(self, question: str, options: list[str], first: str | None = None) -> str | None:
-        return await self._app.push_screen_wait(Choice(question, options, first))
+        return await self._app.push_screen_wait(Choice(self._fleet, question, options, first))
 
 
 def tell(app: App[None], words: str, is_error: bool = False) -> None:

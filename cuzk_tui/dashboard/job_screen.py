@@ -2,7 +2,6 @@
 
 from typing import ClassVar
 
-from textual.app import ComposeResult
 from textual.binding import BindingType
 
 from cuzk_tui.dashboard import marks
@@ -31,11 +30,8 @@ class JobScreen(Sheet):
     BINDINGS: ClassVar[list[BindingType]] = [("c", "app.cancel"), ("p", "app.priority")]
 
     def __init__(self, fleet: Fleet, job: str) -> None:
-        super().__init__()
-        self._fleet, self.job = fleet, job
-
-    def compose(self) -> ComposeResult:
-        yield _JobPanel(self._fleet, self.job)
+        super().__init__(_JobPanel(fleet, job))
+        self.job = job
 
 
 class _JobPanel(NodePanel):

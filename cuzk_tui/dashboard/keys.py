@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from textual.app import ComposeResult
-
 from cuzk_tui.dashboard import marks
 from cuzk_tui.dashboard.canvas import Canvas
 from cuzk_tui.dashboard.dialogs import Sheet
@@ -47,7 +45,7 @@ COMMANDS = (
     Command("n", "n", "next_node", "Look into the next node", "node"),
     Command("t", "t", "switch_theme", "Light or dark theme", "theme"),
     Command("escape", "esc", "back", "Back, or clear the filter"),
-    Command("colon,ctrl+p", ":", "command_palette", "Command palette", "commands"),
+    Command("colon,ctrl+p", ":", "commands", "Command palette", "commands"),
 )
 _MOVES = (
     ("1-8", "One panel alone, and back"),
@@ -98,11 +96,7 @@ class HelpScreen(Sheet):
     BINDINGS = [("question_mark", "dismiss")]  # noqa: RUF012
 
     def __init__(self, fleet: Fleet, commands: list[Command]) -> None:
-        super().__init__()
-        self._panel = _HelpPanel(fleet, commands)
-
-    def compose(self) -> ComposeResult:
-        yield self._panel
+        super().__init__(_HelpPanel(fleet, commands))
 
 
 class _HelpPanel(Panel):

@@ -128,6 +128,11 @@ class Node:
         ended = sorted(self.results.values(), key=lambda job: -(job.finished or 0))
         return [*head.values(), *self._order.without(head.values()), *ended]
 
+    def loading_seconds(self, lane: str, circuit: str) -> float:
+        """How long this key has been seen loading."""
+        now = self.status.time if self.status else 0
+        return now - self.began.get((lane, circuit, None), now)
+
     def colour(self, id: str) -> int:
         """Numbered as they are met, so that neighbours in time differ."""
         if id not in self._colours:

@@ -136,6 +136,29 @@ async def test_a_shortage_names_its_setting_and_a_key_its_progress():
     assert "streams 30.0 GiB pinned, 4.0 GiB from file" in text
 
 
+async def test_a_key_whose_share_stands_still_is_seen_to_be_at_work():
+    key = KeyStatus("porep-2k", "loading", GIB, 0, 0, 1, "Making parameters", 0)
+    status = replace(loaded(), devices=[replace(gpu(), keys=[key], history=[0.98])])
+    async with showing(fleet_of(status, replace(status, time=NOW + 72))) as pilot:
+        text = await screen(pilot)
+    for words in ("key of porep-2k 0%, 1m12s", "seen at work for 1m12s, gpu 0 98% busy", "it computes first"):
+        assert words in text
+
+
+async def test_figures_that_are_not_live_fade():
+    def brightness(pilot):
+        part = next(part for strip in strips(pilot) for part in strip if "sector-1044" in part.text)
+        return sum(part.style.color.triplet)
+
+    fleet = fleet_of(loaded())
+    async with showing(fleet) as pilot:
+        await screen(pilot)
+        live = brightness(pilot)
+        fleet.disconnected("Connection refused")
+        await screen(pilot)
+        assert brightness(pilot) < 0.8 * live
+
+
 @pytest.mark.parametrize(
     ("changes", "answer", "cell"),
     [

@@ -1,5 +1,6 @@
 """What panels share: a frame, scrolling, and a cursor."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 from textual import events
@@ -13,7 +14,7 @@ from cuzk_tui.dashboard.node import Node
 from engine.pipeline.messages import Status
 
 _FAR = 10**9
-_ROUND, _HEAVY = tuple("─│╭╮╰╯"), tuple("━┃┏┓┗┛")
+_ROUND, HEAVY = tuple("─│╭╮╰╯"), tuple("━┃┏┓┗┛")
 
 
 class Panel(Canvas, can_focus=True):
@@ -40,10 +41,15 @@ class Panel(Canvas, can_focus=True):
     def is_faded(self) -> bool:
         return False
 
+    def frame(self) -> tuple[Sequence[str], str]:
+        """Its glyphs and its role. With no colour, only weight can show the focus."""
+        if not self.has_focus:
+            return _ROUND, "faint"
+        return HEAVY if self.app.no_color else _ROUND, "info"
+
     def rows(self, width: int, height: int) -> list[Row]:
-        # With no colour, only weight can show the focus.
-        flat, side, *corners = _HEAVY if self.has_focus and self.app.no_color else _ROUND
-        role, inner = "info" if self.has_focus else "faint", self.palette(self.is_faded)
+        (flat, side, *corners), role = self.frame()
+        inner = self.palette(self.is_faded)
         body = [(inner, [(side, role), *runs, (side, role)]) for runs in self.content(width - 2, height - 2)]
         title, caption = (_label(text, width) for text in self._labels())
         top = line((corners[0] + flat, role), title, (flat * (width - 3 - title.width) + corners[1], role))
@@ -116,8 +122,9 @@ class Table(Panel):
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "open")]
     MARGINS = 0, 1
+    CLICKS_TO_OPEN = 2
 
-    def __init__(self, fleet: Fleet, heading: str, digit: int) -> None:
+    def __init__(self, fleet: Fleet, heading: str, digit: int | None = None) -> None:
         super().__init__(fleet, heading, digit)
         self.names: list[str] = []
         self.cursor = 0
@@ -170,5 +177,5 @@ class Table(Panel):
         is_on_row = 1 < event.y < self.outer_size.height - 1
         if is_on_row and (place := self.top + event.y - 2) < len(self.names):
             self.action_move(place - self.cursor)
-            if event.chain > 1:
+            if event.chain >= self.CLICKS_TO_OPEN:
                 self.action_open()

@@ -1,19 +1,22 @@
 """The host's memory against its budget, the witness slots, and the keys."""
 
 from cuzk_tui.dashboard import marks
-from cuzk_tui.dashboard.drawing import apart, as_many_as_fit, bar, line, meter, paragraph, pips
+from cuzk_tui.dashboard.drawing import apart, as_many_as_fit, bar, duration, line, meter, paragraph, pips
 from cuzk_tui.dashboard.line import Line
 from cuzk_tui.dashboard.node import Node
 from cuzk_tui.dashboard.panels.base import NodePanel
 from engine.config import format_size
-from engine.pipeline.messages import HostStatus, KeyStatus, Status
+from engine.pipeline.messages import DeviceStatus, HostStatus, KeyStatus, Status
+
+_BEGUN = 0.01
 
 
 class MemoryPanel(NodePanel):
     def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Line]:
-        keys = [
-            text for device in status.devices for key in device.keys for text in _key(device.lane, key, width)
-        ]
+        held = [(device, key) for device in status.devices for key in device.keys]
+        # A small panel has no room for all, and the one that loads is the news.
+        held.sort(key=lambda pair: pair[1].state != "loading")
+        keys = [text for device, key in held for text in _key(node, device, key, width)]
         keys = keys or paragraph("No key is loaded. The first job loads its own.", width, "quiet")
         parts = [
             _host(status.host, width),
@@ -47,16 +50,26 @@ def _slots(host: HostStatus, width: int) -> list[Line]:
     return [apart(line(("Slots ", "plain.strong"), taken), amount, width)]
 
 
-def _key(lane: str, key: KeyStatus, width: int) -> list[Line]:
+def _key(node: Node, device: DeviceStatus, key: KeyStatus, width: int) -> list[Line]:
     glyph, role = {"resident": ("●", "good"), "loading": ("◔", "warn"), "reserved": ("○", "quiet")}[key.state]
     use = key.state if key.state != "resident" else f"{key.users} in use" if key.users else "idle"
-    name = line((glyph, role), f" {key.circuit} ", (lane, "quiet"))
+    name = line((glyph, role), f" {key.circuit} ", (device.lane, "quiet"))
     lines = [apart(name, line((use, "quiet"), f" {format_size(key.device_bytes):>9}"), width)]
     if key.state == "loading" and key.task:
         share = key.progress or 0
         room = max(0, width - len(key.task) - 8)
         lines.append(line((f"  {key.task} ", "warn"), meter(share, room, "warn"), f" {share:>4.0%}"))
+        lines += _signs_of_work(node, device, key)
     streamed = (("pinned", key.pinned_bytes), ("from file", key.streamed_from_file_bytes))
     if places := ", ".join(f"{format_size(size)} {place}" for place, size in streamed if size):
         lines.append(line((f"  streams {places}", "warn")))
     return lines
+
+
+def _signs_of_work(node: Node, device: DeviceStatus, key: KeyStatus) -> list[Line]:
+    """The share that is done can stand still for minutes, and these do not."""
+    use = f", {device.lane} {device.history[-1]:.0%} busy" if device.history else ""
+    signs = [f"  seen at work for {duration(node.loading_seconds(device.lane, key.circuit))}{use}"]
+    if key.task == "Making parameters" and (key.progress or 0) < _BEGUN:
+        signs.append("  it computes first; the bar counts writing")
+    return [line((words, "quiet")) for words in signs]

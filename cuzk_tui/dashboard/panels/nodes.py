@@ -64,7 +64,7 @@ class NodesPanel(Table):
             ("dev", "warn.strong") if status.dev else ("real", "quiet"),
             status.bottleneck.stage if status.bottleneck else (NONE, "quiet"),
             f"{len(status.devices)} {marks.device_word(status)}",
-            graph(_mean([device.history for device in status.devices]), 30, 1)[0],
+            graph(_mean([device.history[-30:] for device in status.devices]), 30, 1)[0],
             (status.version, "quiet"),
         ]
 

@@ -62,7 +62,7 @@ class Answers(Canvas):
             )
             for label, parts, room in zip(
                 labels,
-                (_busy(node.status), _limit(node.status), _urgent(node, node.status)),
+                (_busy(node, node.status), _limit(node.status), _urgent(node, node.status)),
                 widths,
                 strict=True,
             )
@@ -90,7 +90,7 @@ def _trouble(fleet: Fleet) -> tuple[str, str]:
     return f"! {node.name} is silent", f"Its last status is {age} old. It may be stuck or cut off."
 
 
-def _busy(status: Status) -> list[Part]:
+def _busy(node: Node, status: Status) -> list[Part]:
     parts: list[Part] = []
     if down := [device for device in status.devices if device.state != "ready"]:
         is_failed = down[0].state == "failed"
@@ -100,9 +100,10 @@ def _busy(status: Status) -> list[Part]:
             "good" if marks.is_fully_used(status) else "warn" if status.running + status.queued else "quiet"
         )
         parts.append(line(meter(share, 10, role), (f" {share:.0%} busy", f"{role}.strong")))
-    for key in (key for device in status.devices for key in device.keys if key.state == "loading"):
+    for lane, key in ((d.lane, key) for d in status.devices for key in d.keys if key.state == "loading"):
         done = "" if key.progress is None else f" {key.progress:.0%}"
-        parts += [(f"key of {key.circuit}{done}", "warn"), ((key.task or "loading").lower(), "warn")]
+        spent = duration(node.loading_seconds(lane, key.circuit))
+        parts += [(f"key of {key.circuit}{done}, {spent}", "warn"), ((key.task or "loading").lower(), "warn")]
     return [*parts, f"{status.running:,} running, {status.queued:,} queued"]
 
 

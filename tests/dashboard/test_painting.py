@@ -1,0 +1,95 @@
+"""What is kept between redraws must never show in place of the news."""
+
+import pytest
+from msgspec.structs import replace
+from support.scenes import NOW, announce, idle, loaded, porep
+from support.screens import fleet_of, screen, showing, strips
+
+from cuzk_tui.dashboard.drawing import fit, line
+from cuzk_tui.dashboard.node import MOST_SPANS, Node
+from engine.pipeline.messages import Priority, Span
+
+
+async def as_it_is(pilot):
+    """With no redraw asked for."""
+    await pilot.pause()
+    return [strip.text for strip in strips(pilot)]
+
+
+@pytest.mark.parametrize(("away", "back"), [("7", "7"), ("question_mark", "q"), ("colon", "escape")])
+async def test_panels_that_were_out_of_sight_come_back_with_the_news(away, back):
+    fleet = fleet_of(loaded())
+    async with showing(fleet) as pilot:
+        await screen(pilot)
+        await pilot.press(away)
+        announce(fleet, replace(idle(), time=NOW + 1, queued=1, jobs=[porep(77)]))
+        await screen(pilot)
+        await pilot.press(back)
+        text = "".join(await as_it_is(pilot))
+    assert "sector-77" in text
+    assert "sector-1044" not in text
+
+
+async def test_a_resized_screen_is_like_one_that_began_at_that_size():
+    async with showing(fleet_of(loaded()), (100, 36)) as pilot:
+        expected = await screen(pilot)
+    async with showing(fleet_of(loaded())) as pilot:
+        await screen(pilot)
+        await pilot.press("question_mark")
+        await pilot.resize_terminal(100, 36)
+        await pilot.press("q")
+        assert await screen(pilot) == expected
+
+
+@pytest.mark.parametrize(
+    ("keys", "is_given"), [(["enter"], False), (["left", "enter"], True), (["tab"] * 2 + ["enter"], False)]
+)
+async def test_enter_gives_the_marked_answer(keys, is_given):
+    async with showing(fleet_of(loaded())) as pilot:
+        await screen(pilot)
+        await pilot.press("d")
+        assert "Drain prover-1?" in await screen(pilot)
+        await pilot.press(*keys)
+        assert "Drain prover-1?" not in await screen(pilot)
+        told = [notice.message for notice in pilot.app._notifications]
+    assert told == ["✗ prover-1 did not answer"] * is_given
+
+
+async def test_the_palette_takes_every_letter_as_text():
+    async with showing(fleet_of(loaded())) as pilot:
+        await pilot.press("colon", *"qjkg")
+        assert "qjkg▏" in (text := await screen(pilot))
+        assert "Nothing matches" in text
+        await pilot.press("enter", *["backspace"] * 4, *"show", "down", "enter")
+        await screen(pilot)
+        assert pilot.app.board.alone == "Timeline"
+
+
+def test_wide_characters_are_cut_by_cells():
+    text = line("ab", ("漢字漢字", "good"))
+    assert [fit(text, width).plain for width in (0, 1, 3, 5, 6, 10, -11)] == [
+        "",
+        "…",
+        "ab…",
+        "ab漢…",
+        "ab漢 …",
+        "ab漢字漢字",
+        " ab漢字漢字",
+    ]
+
+
+def test_lanes_hold_the_latest_spans_once_and_in_order():
+    node = Node("n")
+    spans = [Span("a", n, "ntt", f"lane {min(n, 1)}", -n, 0) for n in range(MOST_SPANS + 1)]
+    node.take_spans(spans)
+    node.take_spans(spans[-10:])
+    assert node.lanes == {"lane 1": spans[:0:-1]}
+
+
+def test_a_job_whose_priority_changes_moves_and_stops_being_urgent():
+    node = Node("n")
+    node.take_list([porep(1, priority=Priority.CRITICAL), porep(2)])
+    assert list(node.urgent) == ["sector-1"]
+    node.take_job(porep(1, priority=Priority.LOW))
+    assert [job.id for job in node.jobs()] == ["sector-2", "sector-1"]
+    assert not node.urgent
