@@ -80,12 +80,15 @@ class Service:
         self.kill()
 
     def start(self):
+        assert self.try_to_start(), self.log
+
+    def try_to_start(self):
         with self._log.open("w") as log:
             self.process = subprocess.Popen([*CUZK, "serve", *self.options], stderr=log)
         wait_for(
             lambda: ("INFO Ready" in self.log and "Connected" in self.log) or self.process.poll() is not None
         )
-        assert self.process.poll() is None, self.log
+        return self.process.poll() is None
 
     def children(self):
         self.family |= set(children := psutil.Process(self.process.pid).children(recursive=True))
@@ -97,8 +100,8 @@ class Service:
             self.process.kill()
         self.process.wait()
 
-    def client(self):
-        return connect(load_settings(self.config), PATIENCE)
+    def client(self, patience=PATIENCE):
+        return connect(load_settings(self.config), patience)
 
     @property
     def log(self):
