@@ -1,5 +1,6 @@
 """Reading and writing files safely."""
 
+import itertools
 import os
 import secrets
 from collections.abc import Iterator
@@ -11,6 +12,8 @@ import platformdirs
 
 from engine.errors import InputError
 
+_CHUNK_BYTES = 2**16
+
 
 def cache_folder() -> Path:
     return platformdirs.user_cache_path("cuzk")
@@ -18,10 +21,34 @@ def cache_folder() -> Path:
 
 def read_at_most(path: Path, limit: int) -> bytes:
     with path.open("rb") as file:
-        # A pipe has no size, and is cut off by the read instead.
-        if os.fstat(file.fileno()).st_size <= limit and len(data := file.read(limit + 1)) <= limit:
-            return data
+        if (size := os.fstat(file.fileno()).st_size) <= limit:
+            # A read allocates all that it asks for. A pipe has no size, and comes in chunks.
+            parts = [file.read(size)]
+            while size <= limit and (chunk := file.read(_CHUNK_BYTES)):
+                parts.append(chunk)
+                size += len(chunk)
+            if size <= limit:
+                return b"".join(parts)
     raise InputError(f"larger than the limit of {limit:,} bytes")
+
+
+def read_lines(path: Path, limit: int) -> Iterator[tuple[int, bytes]]:
+    """Each with its number, from 1."""
+    with path.open("rb") as file:
+        for number in itertools.count(1):
+            if _has_no_break(file, limit) or len(line := file.readline(limit + 1)) > limit:
+                raise InputError(f"line {number} is longer than the limit of {limit:,} bytes")
+            if not line:
+                return
+            yield number, line
+
+
+def _has_no_break(file: BinaryIO, limit: int) -> bool:
+    """Looks ahead where it can, so that a line past the limit is never held."""
+    if not file.seekable() or os.fstat(file.fileno()).st_size - file.tell() <= limit:
+        return False
+    starts = range(file.tell(), file.tell() + limit, _CHUNK_BYTES)
+    return not any(b"\n" in os.pread(file.fileno(), _CHUNK_BYTES, start) for start in starts)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Proving a file or folder of jobs into a folder of proofs."""
 
 import asyncio
+import codecs
 import hashlib
 import os
 import re
@@ -8,13 +9,12 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import msgspec
 
 from engine.errors import CuzkError, InputError, about
-from engine.files import read_at_most, write_atomically
+from engine.files import read_at_most, read_lines, write_atomically
 from engine.pipeline.engine import Engine, UnavailableError
 from engine.pipeline.messages import JobReport, State
 from engine.pipeline.payload import Payload, examine
@@ -33,6 +33,7 @@ from engine.pipeline.requests import (
 RESULTS = "results.jsonl"
 MAX_PROOF_BYTES = 2**20
 _EXAMINED_AHEAD = 4
+_NOT_JSON_LINES = (b"[", codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 SKIPPED = "An earlier run made this proof, and it verifies."
 
 Item = tuple[str, Request | InputError]
@@ -69,23 +70,22 @@ def _id_for(path: Path) -> str:
 
 
 def _from_lines(path: Path) -> Iterator[Item]:
-    with path.open("rb") as file:
-        for number, line in enumerate(iter(partial(file.readline, MAX_DOCUMENT_BYTES + 1), b""), 1):
-            if len(line) > MAX_DOCUMENT_BYTES:
-                raise InputError(f"line {number} is longer than the limit of {MAX_DOCUMENT_BYTES:,} bytes")
-            text, name = line.removeprefix(b"\xef\xbb\xbf").strip(), f"line-{number}"
-            if number == 1 and (text == b"{" or text.startswith((b"[", b"\xff\xfe", b"\xfe\xff"))):
-                raise InputError("must be JSON Lines in UTF-8: one whole job document on each line")
-            try:
-                with about(f"{as_text(path)}, line {number}"):
-                    if not text:
-                        continue
-                    document = split_document(text)
-                    name = id_of(document) or name
-                    item: Request | InputError = to_request(document, path.parent)
-            except InputError as error:
-                item = error
-            yield name, item
+    is_first = True
+    for number, line in read_lines(path, MAX_DOCUMENT_BYTES):
+        # Files that were joined have a byte-order mark on later lines too.
+        if not (text := line.removeprefix(codecs.BOM_UTF8).rstrip()):
+            continue
+        if is_first and (text.lstrip() == b"{" or text.lstrip().startswith(_NOT_JSON_LINES)):
+            raise InputError("must be JSON Lines in UTF-8: one whole job document on each line")
+        name, is_first = f"line-{number}", False
+        try:
+            with about(f"{as_text(path)}, line {number}"):
+                document = split_document(text)
+                name = id_of(document) or name
+                item: Request | InputError = to_request(document, path.parent)
+        except InputError as error:
+            item = error
+        yield name, item
 
 
 def _examine(request: Request | InputError) -> Examined:

@@ -1,0 +1,158 @@
+"""The parsers that we wrote. Whatever its bytes, each must return or raise an InputError."""
+
+import asyncio
+import functools
+import json
+import os
+import tempfile
+from collections.abc import Callable
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from support.circuits import small_circuit
+from support.engines import settings_for
+from support.paths import SECTOR_2K
+from support.tasks import SNAP, WINDOW, WINNING, job_task, read_job, synthesise
+
+from engine.backends.choice import open_backend
+from engine.config import BackendName
+from engine.curves import BLS12_381
+from engine.errors import InputError
+from engine.filecoin.circuits import load_circuit
+from engine.groth16.keys import QUERIES, open_proving_key, read_verifying_key
+from engine.groth16.setup import write_parameters
+from engine.pipeline.batch import read_jobs
+from engine.pipeline.engine import Engine
+from engine.pipeline.payload import examine
+from engine.pipeline.requests import split_document, to_document, to_request
+from engine.service.protocol import Reply
+from engine.service.responder import Responder
+
+MOST_BYTES = 2**27
+"""What parsing any input made from the seeds may allocate. It is less than any false length."""
+
+
+@dataclass(frozen=True)
+class Target:
+    parse: Callable[[bytes], object]
+    seeds: Callable[[], list[bytes]]
+    """Inputs that it takes, from which the others are made."""
+
+
+@contextmanager
+def as_file(data):
+    with os.fdopen(os.memfd_create("fuzz"), "wb") as file:
+        file.write(data)
+        file.flush()
+        yield Path(f"/proc/self/fd/{file.fileno()}")
+
+
+def c1(data):
+    task = job_task({"kind": "porep"}, [data])
+    task.public_inputs(0)
+    # Naming a larger sector is no false length: the engine would first find the memory for it.
+    if task.circuit_name == "porep-2k":
+        task.witness(load_circuit(task.circuit_name), 0)
+
+
+def c1_seeds():
+    bare = SECTOR_2K.read_bytes()
+    return [bare, msgspec.json.encode({"SectorSize": 2048, "Phase1Out": bare})]
+
+
+def vanilla(example):
+    fields, inputs = read_job(example.read_bytes())
+    return Target(lambda data: synthesise(fields, [data]), lambda: inputs)
+
+
+@functools.cache
+def small_key():
+    """A circuit, a back end and the circuit's .params."""
+    circuit, backend = small_circuit(), open_backend(BackendName.CPU, BLS12_381)
+    with tempfile.TemporaryFile() as file:
+        write_parameters(backend, circuit, file)
+        file.seek(0)
+        return circuit, backend, file.read()
+
+
+def params(data):
+    circuit, backend, _ = small_key()
+    with as_file(data) as path:
+        key = open_proving_key(path, circuit)
+        for name, encoded in key.queries.items():
+            key.reader(backend, name)(0, backend.points(QUERIES[name], len(encoded)))
+        return key
+
+
+def vk(data):
+    with as_file(data) as path:
+        read_verifying_key(path, small_key()[0].inputs)
+
+
+def job(data):
+    request = to_request(split_document(data), Path("/jobs"))
+    assert to_request(split_document(to_document(request)), Path("/jobs")) == request
+    # As from the network with no input folders, so that no path is opened.
+    examine(request, []).digest()
+
+
+def job_seeds():
+    common = {"id": "s-1", "priority": "high", "inputs": [{"base64": "AAE=", "name": "a"}]}
+    documents = [json.loads(example.read_bytes()) | {"deadline": 2e9} for example in (WINDOW, WINNING, SNAP)]
+    documents += [{"kind": "porep", "miner": 1000, "sector": 1, "deadline": "2030-01-31T12:00:00Z"}]
+    return [json.dumps(document | common).encode() for document in documents]
+
+
+def batch(data):
+    with as_file(data) as path:
+        for _, request in read_jobs(path):
+            if isinstance(request, InputError):
+                raise request
+
+
+@functools.cache
+def idle_engine():
+    """One with its store and no workers, its loop, and the folder that must outlive them."""
+    folder, loop = tempfile.TemporaryDirectory(), asyncio.new_event_loop()
+    engine = Engine(settings_for(Path(folder.name), backend="cpu"))
+    loop.run_until_complete(engine.store.open())
+    return engine, loop, folder
+
+
+def control(data):
+    """It answers instead of raising. Only a preload, which waits for a device, may go unanswered."""
+    (engine, loop, _), sent = idle_engine(), []
+
+    async def obey():
+        await Responder(engine, sent.append).control(data)
+        await asyncio.sleep(0)
+        await engine.plant.stop()
+
+    loop.run_until_complete(obey())
+    assert len(sent) == 1 or json.loads(data.decode("utf-8-sig"))["action"] == "preload"
+    for reply in sent:
+        assert msgspec.json.decode(msgspec.json.encode(reply), type=Reply) == reply
+
+
+def control_seeds():
+    orders = [{"action": action} for action in ("list", "pause", "resume", "drain")]
+    orders += [
+        {"action": action, "id": "s-1", "priority": "low"} for action in ("result", "cancel", "priority")
+    ]
+    orders += [{"action": action, "circuit": "wpost-2k"} for action in ("preload", "evict")]
+    return [json.dumps(order | {"request": "mine"}).encode() for order in orders]
+
+
+TARGETS = {
+    "c1": Target(c1, c1_seeds),
+    "window-post": vanilla(WINDOW),
+    "winning-post": vanilla(WINNING),
+    "snap": vanilla(SNAP),
+    "params": Target(params, lambda: [small_key()[2]]),
+    "vk": Target(vk, lambda: [params(small_key()[2]).verifying_key.encoded]),
+    "job": Target(job, job_seeds),
+    "batch": Target(batch, lambda: [b"\n".join(job_seeds())]),
+    "control": Target(control, control_seeds),
+}
