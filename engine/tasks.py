@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import msgspec
 
@@ -49,6 +49,14 @@ class Task(Protocol):
 
         It is written over `out`, if that is given.
         """
+
+
+@runtime_checkable
+class Divisible(Protocol):
+    """A task whose partitions each need only some of its inputs. Of any other, a fleet sends them all."""
+
+    def excerpt(self, partition: int) -> list[bytes]:
+        """Inputs from which its kind makes a task with the same witness for this one partition."""
 
 
 class Kind(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from msgspec import Raw
+from msgspec import Raw, json
+from msgspec.structs import replace
 
 from engine.curves import to_scalars
 from engine.documents import parse_json
@@ -28,7 +29,11 @@ _NOT_AGGREGATED = (
 class Porep:
     source: str
     seal: Seal
-    vanilla: list[list[Raw]]
+    c1: C1
+
+    @property
+    def vanilla(self) -> list[list[Raw]]:
+        return self.c1.vanilla_proofs[self.seal.proof.vanilla_key]
 
     @property
     def note(self) -> str | None:
@@ -44,6 +49,11 @@ class Porep:
 
     def public_inputs(self, partition: int) -> list[int]:
         return self.seal.public_inputs(partition)
+
+    def excerpt(self, partition: int) -> list[bytes]:
+        """The C1 output, with no challenges in the other partitions."""
+        kept = [challenges if k == partition else [] for k, challenges in enumerate(self.vanilla)]
+        return [json.encode(replace(self.c1, vanilla_proofs={self.seal.proof.vanilla_key: kept}))]
 
     def witness(self, circuit: Circuit, partition: int, out: Witness | None = None) -> Witness:
         """Checks every root, label and path against the statement, so the witness satisfies the circuit."""
@@ -119,7 +129,8 @@ class PorepJob(Kind, frozen=True):
                     f"and not {self.registered_proof}"
                 )
             self._check_replica_id(seal, bytes(c1.ticket))
-            return Porep(inputs[0].name, seal, _read_partitions(c1, seal.proof))
+            _check_partitions(c1, seal.proof)
+            return Porep(inputs[0].name, seal, c1)
 
     def _check_replica_id(self, seal: Seal, ticket: bytes) -> None:
         if self.miner is None or self.sector is None:
@@ -143,9 +154,8 @@ def _read_seal(c1: C1, sector_bytes: int | None) -> Seal:
     return Seal(proof, **elements, seed=bytes(c1.seed))
 
 
-def _read_partitions(c1: C1, proof: SealProof) -> list[list[Raw]]:
+def _check_partitions(c1: C1, proof: SealProof) -> None:
     if list(c1.vanilla_proofs) != [proof.vanilla_key]:
         raise InputError(f"vanilla_proofs must have the one key {proof.vanilla_key}")
     with about("vanilla_proofs"):
         expect_length(c1.vanilla_proofs[proof.vanilla_key], proof.partitions, "partitions")
-    return c1.vanilla_proofs[proof.vanilla_key]

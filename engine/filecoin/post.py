@@ -94,6 +94,12 @@ class Post:
                 inputs += [int.from_bytes(sector.comm_r, "little"), *nodes[first : first + each]]
         return inputs
 
+    def excerpt(self, partition: int) -> list[bytes]:
+        """Its sectors, after the heads of the earlier ones, which keep them in their positions."""
+        count = self.challenger.shape.sectors
+        earlier, own = self.sectors[: partition * count], self.sectors[partition * count :][:count]
+        return [*(s.source.data[: _HEAD.size] for s in earlier), *(s.source.data for s in own)]
+
     def witness(self, circuit: Circuit, partition: int, out: Witness | None = None) -> Witness:
         """The first partition's call checks them all, as does any that finds a fault, to name every one."""
         witness, faults = self.check(circuit, range(self.partitions) if partition == 0 else [partition], out)

@@ -80,6 +80,9 @@ class Snap:
     def public_inputs(self, partition: int) -> list[int]:
         return self.update.public_inputs(partition)
 
+    def excerpt(self, partition: int) -> list[bytes]:
+        return [self.inputs[k].data if k == partition else b"" for k in range(self.partitions)]
+
     def witness(self, circuit: Circuit, partition: int, out: Witness | None = None) -> Witness:
         """Checks every root and path against the statement, so the witness satisfies the circuit."""
         with about(f"{self.inputs[partition].name}: partition {partition}"):
