@@ -18,7 +18,7 @@ from cuzk_tui.running import failure_of
 from cuzk_tui.terminal import printable
 from engine.config import Settings, format_size
 from engine.errors import CuzkError, InputError, about
-from engine.pipeline.messages import JobReport, Priority, State, Status
+from engine.pipeline.messages import JobReport, Priority, State, Status, WorkerStatus
 from engine.pipeline.requests import ID_RULE, is_id, read_request, to_deadline
 from engine.service.client import Client, connect
 from engine.service.protocol import Control
@@ -174,6 +174,13 @@ def _show_job(report: JobReport, output: Path | None, as_json: bool) -> None:
         print(printable(f"{report.id}: {report.state}" + (f", {report.waiting}" if report.waiting else "")))
 
 
+def _worker_line(worker: WorkerStatus) -> str:
+    state = worker.state.replace("_", " ") + (f", since {worker.why}" if worker.why else "")
+    work = f", {worker.partitions} of {worker.seats} seats taken" if worker.address else ""
+    unable = f". Cannot prove {', '.join(worker.cannot_prove)}" if worker.cannot_prove else ""
+    return f"Worker {worker.name}: {state}{work}, {worker.done:,} partitions proved{unable}"
+
+
 def _print_node(node: Status, is_online: bool) -> None:
     host, age = node.host, time.time() - node.time
     state = (node.state if is_online else "offline") + (
@@ -185,7 +192,8 @@ def _print_node(node: Status, is_online: bool) -> None:
         f"Host: {format_size(host.used_bytes)} of {format_size(host.budget_bytes)}, "
         f"{format_size(host.pinned_bytes)} pinned",
     ]
-    for device in node.devices:
+    lines += map(_worker_line, node.workers or ())
+    for device in node.every_device:
         keys = ", ".join(f"{key.circuit} ({key.task or key.state})" for key in device.keys) or "none"
         busy = f", {device.history[-1]:.0%} busy" if device.history else ""
         used = format_size(device.key_bytes + device.buffer_bytes)

@@ -6,7 +6,19 @@ import sys
 
 import typer
 
-from cuzk_tui import batches, circuits, clients, demo, doctor, parameters, proofs, samples, serving, top
+from cuzk_tui import (
+    batches,
+    circuits,
+    clients,
+    demo,
+    doctor,
+    fleet,
+    parameters,
+    proofs,
+    samples,
+    serving,
+    top,
+)
 from cuzk_tui.bench import commands as bench
 from cuzk_tui.terminal import tell
 from engine.errors import CuzkError, InputError
@@ -24,6 +36,8 @@ for command in (
     proofs.verify,
     batches.batch,
     serving.serve,
+    fleet.worker,
+    fleet.certs,
     top.top,
     clients.submit,
     clients.status,

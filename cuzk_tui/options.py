@@ -37,6 +37,9 @@ Broker = Annotated[
     ),
 ]
 Node = Annotated[str | None, Option("--node", metavar="NAME", help="The service's name in topics.")]
+Certs = Annotated[
+    Path | None, Option("--certs", metavar="DIR", help="The fleet's certificates, from `cuzk certs`.")
+]
 
 
 def settings(config: Path | None, broker: str | None = None, **given: object) -> Settings:

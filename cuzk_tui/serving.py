@@ -12,6 +12,7 @@ from cuzk_tui import options
 from cuzk_tui.running import first_of, on_signals, tracing
 from cuzk_tui.terminal import printable
 from engine.config import Settings
+from engine.errors import InputError
 from engine.pipeline.plant import Targets
 from engine.service.node import open_node
 
@@ -35,6 +36,11 @@ def serve(
         str | None,
         Option("--grpc", metavar="ADDRESS", help="Also listen for Curio, on HOST:PORT or unix://PATH."),
     ] = None,
+    cluster: Annotated[
+        str | None,
+        Option("--cluster", metavar="tls://HOST:PORT", help="Hand the work to a fleet at this address."),
+    ] = None,
+    certs: options.Certs = None,
     trace: options.Trace = None,
 ) -> None:
     """Take jobs over MQTT. A signal finishes the running jobs and keeps the rest; a second stops at once."""
@@ -46,16 +52,22 @@ def serve(
         dev=dev,
         node=node,
         state=state,
-        **{"grpc.listen": grpc},
+        **{"grpc.listen": grpc, "cluster.address": cluster, "cluster.certs": certs},
     )
+    if certs and not settings.cluster.address:
+        raise InputError("--certs is for a fleet, and needs --cluster tls://HOST:PORT")
     run_service(settings, trace)
 
 
-def run_service(settings: Settings, trace: Path | None = None, targets: Targets | None = None) -> None:
+def log_notices() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s"))
     logging.getLogger("cuzk").addHandler(handler)
     logging.getLogger("cuzk").setLevel(logging.INFO)
+
+
+def run_service(settings: Settings, trace: Path | None = None, targets: Targets | None = None) -> None:
+    log_notices()
     asyncio.run(_serve(settings, trace, targets))
 
 

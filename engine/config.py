@@ -75,6 +75,22 @@ class Listener(Struct, frozen=True):
     listen: str | None = None
 
 
+class Cluster(Struct, frozen=True):
+    address: str | None = None
+    certs: Path | None = None
+    timeout_seconds: Annotated[float, Meta(ge=1, le=10**6)] = 20
+    worker_port: Annotated[int, Meta(ge=0, le=65535)] = 0
+
+    def host_and_port(self) -> tuple[str, int]:
+        host = r"\[([0-9A-Fa-f:.]+)\]|((?:[\w-]{1,63}\.)*[\w-]{1,63})"
+        match = re.fullmatch(rf"tls://(?:{host}):([0-9]{{1,5}})", self.address or "", re.ASCII)
+        if not match or not 0 < int(match[3]) < 2**16:
+            raise InputError(
+                f"{(self.address or '')[:200]!r} is not tls://HOST:PORT. A fleet always uses TLS"
+            )
+        return match[1] or match[2], int(match[3])
+
+
 class CircuitFiles(Struct, frozen=True):
     zkey: Path
     wasm: Path | None = None
@@ -99,6 +115,7 @@ class Settings(Struct, frozen=True):
     mqtt: Mqtt = field(default_factory=Mqtt)
     grpc: Listener = field(default_factory=Listener)
     metrics: Listener = field(default_factory=Listener)
+    cluster: Cluster = field(default_factory=Cluster)
     circom: Circom = field(default_factory=Circom)
     circuits: dict[str, CircuitFiles] = {}
 

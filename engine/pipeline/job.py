@@ -92,6 +92,8 @@ class Part:
     step: Step = "queue"
     public_inputs: list[int] = field(default_factory=list)
     """Known after synthesis."""
+    verifying_key: bytes = b""
+    """Of the key that this host proves it with."""
     waiting: str | None = None
     failures: int = 0
     runs_alone: bool = False

@@ -18,7 +18,7 @@ _log.addHandler(logging.NullHandler())
 _BEFORE_VERIFICATION = ("queue", "synthesis", "key_load", "ready", "device")
 _HOUR, _MINUTE = 3600, 60
 _MOST_REMEMBERED = 20_000
-_LEAVES = {"parse": "queue", "synthesis": "synthesis", "msm_h": "device", "verification": "verification"}
+_LEAVES = {"parse": "queue", "synthesis": "synthesis", "msm_h": "device", "assembly": "verification"}
 
 
 class Journal:
@@ -43,7 +43,8 @@ class Journal:
         for span in spans:
             if span.lane:
                 self.recent_spans.append(span)
-            if span.stage in _LEAVES:
+            # The queue counts jobs, and the other stages count partitions.
+            if span.stage in _LEAVES and (span.partition is None) == (span.stage == "parse"):
                 self._left[_LEAVES[span.stage]].append(span.end)
         self._tell(Spans(spans))
 

@@ -1,18 +1,23 @@
 """Loading keys ahead of need, and evicting them on request."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 
 from engine.errors import CuzkError, DeviceError, InputError
+from engine.groth16.plan import Footprint
 from engine.pipeline.device import Device
 from engine.pipeline.journal import Journal
+from engine.pipeline.line import Ticket
 from engine.pipeline.placement import Claim
 from engine.pipeline.plant import Errand, Plant
-from engine.pipeline.runner import Runner
 
 
 class Keys:
-    def __init__(self, plant: Plant, runner: Runner, journal: Journal) -> None:
-        self._plant, self._placement, self._runner, self._journal = plant, plant.placement, runner, journal
+    def __init__(
+        self, plant: Plant, footprint: Callable[[Ticket, str], Awaitable[Footprint]], journal: Journal
+    ) -> None:
+        self._plant, self._placement, self._journal = plant, plant.placement, journal
+        self._footprint = footprint
 
     def is_loaded(self, circuit: str) -> bool:
         return any(
@@ -22,7 +27,7 @@ class Keys:
     async def preload(self, circuit: str) -> None:
         """Onto every device, to be evicted after keys that were not asked for."""
         self._plant.catalog.check(circuit)
-        await self._runner.footprint(Errand(), circuit)
+        await self._footprint(Errand(), circuit)
         if not (devices := [device for device in self._plant.devices if device.worker.is_up]):
             self._placement.preloaded.add(circuit)
             raise DeviceError(f"{self._placement.why_no_device()}. The key will load once one is running")
@@ -61,7 +66,7 @@ class Keys:
         return sum(key.device_bytes + key.plan.pinned for _, key in held)
 
     async def _load(self, device: Device, circuit: str) -> bytes:
-        footprint = await self._runner.footprint(Errand(), circuit)
+        footprint = await self._footprint(Errand(), circuit)
         grant = await self._placement.admit(Claim(Errand(), circuit, footprint, device=device))
         try:
             return await device.load(grant.key)

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from msgspec import Struct, json
+from msgspec.structs import replace
 
 
 class Priority(StrEnum):
@@ -185,6 +186,27 @@ class HostStatus(Struct):
     slots_in_use: int
 
 
+WorkerState = Literal["ready", "no_device", "leaving", "silent", "set_aside", "gone"]
+
+
+class WorkerStatus(Struct, kw_only=True):
+    """A host of a fleet."""
+
+    name: str
+    state: WorkerState
+    why: str | None = None
+    """Why it is set aside."""
+    address: str | None = None
+    seats: int = 0
+    """How many partitions it takes at once, besides critical ones."""
+    partitions: int = 0
+    done: int = 0
+    """Partitions whose proofs the coordinator has verified."""
+    cannot_prove: list[str] = []
+    host: HostStatus | None = None
+    devices: list[DeviceStatus] = []
+
+
 class StageStatus(Struct):
     name: Literal["queue", "synthesis", "device", "verification"]
     busy: int
@@ -240,3 +262,11 @@ class Status(Struct, kw_only=True):
     notices: list[Notice]
     circuits: list[str]
     """Those that it can prove."""
+    workers: list[WorkerStatus] | None = None
+    """Null unless it coordinates a fleet."""
+
+    @property
+    def every_device(self) -> list[DeviceStatus]:
+        """With the workers', whose lanes begin with their worker's name as they do in spans."""
+        theirs = [replace(d, lane=f"{w.name} {d.lane}") for w in self.workers or () for d in w.devices]
+        return [*self.devices, *theirs]

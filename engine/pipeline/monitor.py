@@ -22,6 +22,7 @@ from engine.pipeline.messages import (
     KeyStatus,
     Priority,
     StageStatus,
+    WorkerStatus,
 )
 from engine.pipeline.placement import Placement
 from engine.pipeline.pool import Pool
@@ -111,6 +112,12 @@ class Monitor:
             keys=[self._key(key) for key in device.keys.values()],
         )
 
+    def workers(self) -> list[WorkerStatus] | None:
+        return None
+
+    def devices_up(self) -> int:
+        return sum(device.worker.is_up for device in self._placement.devices)
+
     def stages(self) -> list[StageStatus]:
         now, jobs, devices = time.time(), self._queue.by_id, self._placement.devices
         steps = [part.step for job in self._queue.open for part in job.parts]
@@ -176,7 +183,7 @@ class Monitor:
     def jobs(self, dev: bool, most: int | None = LISTED_JOBS) -> list[JobReport]:
         """The unfinished jobs in their order, with estimates as far as there are measurements."""
         reports = [job.report(dev) for job in itertools.islice(self._queue.in_order(), most)]
-        finish, devices = time.time(), sum(device.worker.is_up for device in self._placement.devices)
+        finish, devices = time.time(), self.devices_up()
         computing, passed = [report for report in reports if "device" in report.partitions], set()
         for report in reports if devices else ():
             passed.add(report.id)

@@ -22,6 +22,8 @@ from engine.pipeline.pool import Pool
 _PROCESS_BYTES = 80 * 2**20
 _GPU_PROCESS_BYTES = 600 * 2**20
 _SPARE_WORKERS = 1
+_COORDINATED_DEVICES = 4
+"""By default a coordinator has as many synthesis workers as a host with this many devices."""
 
 
 @dataclass(frozen=True)
@@ -54,10 +56,13 @@ def process_bytes(settings: Settings, is_cuda: bool, devices: int) -> int:
 
 
 class Plant:
-    def __init__(self, settings: Settings, journal: Journal, targets: Targets) -> None:
+    def __init__(
+        self, settings: Settings, journal: Journal, targets: Targets, has_devices: bool = True
+    ) -> None:
+        self._has_devices = has_devices
         self._settings, self._journal, self._targets = settings, journal, targets
         self.catalog = Catalog.of(settings)
-        self.backend, self.why_cpu = choose_backend(settings.backend)
+        self.backend, self.why_cpu = choose_backend(settings.backend if has_devices else BackendName.CPU)
         self._is_cuda = self.backend == BackendName.CUDA
         if self._is_cuda and settings.pipeline.gpus == []:
             raise InputError("pipeline.gpus is empty. To prove without a GPU, choose the cpu back end")
@@ -79,6 +84,12 @@ class Plant:
         return self.placement.devices
 
     def start(self) -> None:
+        if not self._has_devices:
+            size = _synthesis_workers(self._settings, _COORDINATED_DEVICES)
+            self.synthesis.grow(size)
+            self.verification.grow(size)
+            self.placement.process_bytes = (1 + 2 * size + _SPARE_WORKERS) * _PROCESS_BYTES
+            return
         for ordinal in dict.fromkeys(self._settings.pipeline.gpus or [0]) if self._is_cuda else [0]:
             self._add_device(ordinal)
 
@@ -87,7 +98,7 @@ class Plant:
         for device in self.devices:
             with suppress(CuzkError):
                 await device.worker.started()
-        if all(device.worker.error for device in self.devices):
+        if self.devices and all(device.worker.error for device in self.devices):
             await self.devices[0].worker.started()
         for worker in [*self.synthesis.workers, *self.verification.workers]:
             await worker.started()

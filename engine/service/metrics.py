@@ -14,14 +14,14 @@ from prometheus_client import (
     generate_latest,
     start_http_server,
 )
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from engine.catalog import KINDS
 from engine.errors import about
 from engine.pipeline.engine import Engine
 from engine.pipeline.journal import News
-from engine.pipeline.messages import DeviceStatus, JobReport, State, Status
+from engine.pipeline.messages import DeviceStatus, JobReport, State, Status, WorkerState, WorkerStatus
 from engine.service.addresses import Tcp
 
 # A WinningPoSt has the 30 s of an epoch, and a WindowPoSt 1,800 s.
@@ -65,8 +65,9 @@ class Metrics(Collector):
             *self._counted.collect(),
             *_node(status),
             *_queues(status, self._engine.monitor.backlog()),
-            *_devices(status.devices),
-            *_cards(status.devices),
+            *_devices(devices := status.every_device),
+            *_cards(devices),
+            *(() if status.workers is None else _workers(status.workers)),
         ]
 
     def _counter(self, name: str, text: str, *labels: str) -> Counter:
@@ -127,6 +128,19 @@ def _queues(status: Status, backlog: Mapping[str, tuple[int, int]]) -> Iterator[
         ("waiting", "Partitions, or for the queue jobs, that wait for it."),
     ):
         yield _gauge(f"pipeline_{name}", text, "stage", {(s.name,): getattr(s, name) for s in status.stages})
+
+
+def _workers(workers: list[WorkerStatus]) -> Iterator[Metric]:
+    states: Readings = {(w.name, state): w.state == state for w in workers for state in get_args(WorkerState)}
+    yield _gauge("worker_state", "1 for the worker's state.", "worker state", states)
+    for name, text in (("seats", "Partitions that it takes at once."), ("partitions", "Those that it has.")):
+        yield _gauge(f"worker_{name}", text, "worker", {(w.name,): getattr(w, name) for w in workers})
+    used: Readings = {(w.name,): w.host.used_bytes for w in workers if w.host}
+    yield _gauge("worker_memory_used_bytes", "What the worker's processes hold.", "worker", used)
+    proved = CounterMetricFamily("cuzk_worker_proofs", "Partitions proved and verified.", labels=["worker"])
+    for worker in workers:
+        proved.add_metric([worker.name], worker.done)
+    yield proved
 
 
 def _devices(devices: list[DeviceStatus]) -> Iterator[Metric]:

@@ -7,8 +7,11 @@ from dataclasses import dataclass
 
 from engine.config import Settings
 from engine.errors import about
+from engine.fleet import require_extra
 from engine.pipeline.engine import Engine
+from engine.pipeline.local import LocalSite
 from engine.pipeline.plant import Targets
+from engine.pipeline.site import Site
 from engine.service.addresses import Tcp, Unix, parse_address, parse_tcp
 from engine.service.connection import Broker
 from engine.service.embedded import embedded_broker
@@ -39,7 +42,7 @@ async def open_node(settings: Settings, targets: Targets | None = None) -> Async
     with about("metrics.listen"):
         metrics = parse_tcp(settings.metrics.listen) if settings.metrics.listen else None
     async with AsyncExitStack() as stack:
-        engine = await stack.enter_async_context(Engine(settings, targets))
+        engine = await stack.enter_async_context(Engine(settings, targets, site=_site(settings)))
         await cancel_orphans(engine)
         if grpc or metrics:
             grpc, metrics = await _listen(stack, engine, grpc, metrics)
@@ -54,6 +57,15 @@ async def open_node(settings: Settings, targets: Targets | None = None) -> Async
             mqtt.leave()
             with suppress(TimeoutError):
                 await asyncio.wait_for(talking, _FAREWELL_SECONDS)
+
+
+def _site(settings: Settings) -> type[Site]:
+    if not settings.cluster.address:
+        return LocalSite
+    require_extra()
+    from engine.fleet.site import FleetSite
+
+    return FleetSite
 
 
 async def _listen(

@@ -1,0 +1,94 @@
+"""The coordinator's connection to Dask."""
+
+import asyncio
+import errno
+import socket
+from contextlib import suppress
+from typing import Any
+
+import distributed
+
+from engine.config import Cluster
+from engine.errors import InputError
+from engine.fleet.servers import Door, Scheduler, configure_dask
+from engine.pipeline.journal import Journal
+
+_ANSWER_SECONDS = 10
+_CLOSING_SECONDS = 3
+
+
+class Link:
+    def __init__(self, cluster: Cluster, journal: Journal) -> None:
+        self._door, self._timeout, self._journal = Door.of(cluster), cluster.timeout_seconds, journal
+        self.address = self._door.address
+        self.client: Any = None
+        self._scheduler: Any = None
+
+    async def open(self) -> None:
+        """Starts a scheduler if the address is this host's and free, and else joins the one that is there."""
+        configure_dask()
+        door = self._door
+        if await asyncio.to_thread(_can_listen, door):
+            self._scheduler = await Scheduler(
+                host=door.host,
+                port=door.port,
+                protocol="tls",
+                security=door.security,
+                dashboard=False,
+                worker_ttl=self._timeout,
+            )
+        elif not await door.answers():
+            raise InputError(f"{self.address}: this host cannot listen there, and no scheduler answers")
+        try:
+            await self._connect()
+        except OSError:
+            raise InputError(f"{self.address}: what listens there is not this fleet's scheduler") from None
+        did = "Started a" if self._scheduler else "Joined the"
+        self._journal.notice("info", f"{did} scheduler at {self.address}")
+        if "dashboard" in (await self.client.scheduler.identity())["services"]:
+            advice = "Start it with --preload engine.fleet.servers"
+            self._journal.notice("warning", f"The scheduler serves web pages to anyone. {advice}")
+
+    async def workers(self) -> dict[str, dict[str, Any]] | None:
+        """What the scheduler knows of each worker, by its address. None while it cannot be reached."""
+        try:
+            # Dask's client gives up after a while.
+            if self.client.status == "closed":
+                await self._connect()
+            if self.client.status != "running":
+                return None
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                return dict((await self.client.scheduler.identity())["workers"])
+        except OSError:
+            return None
+
+    async def close(self) -> None:
+        for end in (self.client, self._scheduler):
+            # A frozen peer never acknowledges.
+            with suppress(OSError):
+                async with asyncio.timeout(_CLOSING_SECONDS):
+                    if end is not None:
+                        await end.close()
+
+    async def _connect(self) -> None:
+        self.client = await distributed.Client(
+            self._scheduler.address if self._scheduler else self.address,
+            security=self._door.security,
+            asynchronous=True,
+            set_as_default=False,
+            direct_to_workers=False,
+            timeout=_ANSWER_SECONDS,
+        )
+
+
+def _can_listen(door: Door) -> bool:
+    try:
+        family, *_, address = socket.getaddrinfo(door.host, door.port, type=socket.SOCK_STREAM)[0]
+        with socket.socket(family) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind(address)
+    except OSError as error:
+        if error.errno not in (errno.EADDRINUSE, errno.EADDRNOTAVAIL):
+            raise InputError(f"{door.address}: {error.strerror}") from None
+        return False
+    return True

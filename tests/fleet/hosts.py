@@ -1,0 +1,119 @@
+"""A fleet of real processes on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+from contextlib import asynccontextmanager
+from unittest.mock import patch
+
+import psutil
+from fleet.stand_ins import TARGETS
+from support.command import CUZK
+from support.engines import settings_for, until
+from support.fakes import Stage
+from support.paths import ROOT
+
+from engine.fleet.certs import make_certs
+from engine.fleet.site import FleetSite
+from engine.pipeline.engine import Engine
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+class Host:
+    """One command, with a Stage of its own."""
+
+    def __init__(self, folder, name, command):
+        self.name, self._log = name, folder / "log"
+        (folder / "stage").mkdir(exist_ok=True)
+        with patch.dict(
+            os.environ, {Stage.VARIABLE: str(folder / "stage"), "PYTHONPATH": str(ROOT / "tests")}
+        ):
+            self.stage = Stage()
+            with self._log.open("w") as log:
+                self.process = subprocess.Popen(list(map(str, command)), stderr=log)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def tags(self, event="synthesis"):
+        """The jobs of which it has begun a partition, once for each."""
+        return [entry["tag"] for entry in self.stage.read(event)]
+
+    def ports(self):
+        connections = psutil.Process(self.process.pid).net_connections("tcp")
+        return {each.laddr.port for each in connections if each.status == psutil.CONN_LISTEN}
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Hosts:
+    def __init__(self, folder):
+        self.folder, self.certs, self.port = folder, folder / "certs", free_port()
+        self.address, self._started = f"tls://127.0.0.1:{self.port}", []
+        make_certs(self.certs)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for host in self._started:
+            host.kill()
+
+    def start(self, name, *command):
+        (self.folder / name).mkdir(exist_ok=True)
+        self._started.append(Host(self.folder / name, name, command))
+        return self._started[-1]
+
+    def config(self, name, lines=""):
+        cluster = f'cluster.address = "{self.address}"\ncluster.certs = "certs"\n'
+        path = self.folder / f"{name}.toml"
+        path.write_text(f'dev = true\nnode = "{name}"\nbackend = "cpu"\n{cluster}{lines}')
+        return path
+
+    def worker(self, name, targets="fake", lines=""):
+        """It has three seats. With no targets it is the real command."""
+        config = self.config(name, f"pipeline.synthesis_workers = 1\n{lines}")
+        if targets:
+            return self.start(name, sys.executable, "-m", "fleet.stand_ins", "worker", targets, config)
+        return self.start(name, *CUZK, "worker", self.address, "--certs", self.certs, "--config", config)
+
+    @asynccontextmanager
+    async def coordinator(self, *workers, is_real=False, **given):
+        """In this process, once the workers have joined."""
+        cluster = {"cluster__address": self.address, "cluster__certs": self.certs}
+        settings, targets = settings_for(self.folder, **cluster, **given), TARGETS["coordinator"]
+        async with Engine(settings, None if is_real else targets, site=FleetSite) as engine:
+            await engine.ready()
+            for worker in workers:
+                await in_state(engine, worker, "ready")
+            yield engine
+
+
+def shown(engine, host):
+    return next((worker for worker in engine.status().workers if worker.name == host.name), None)
+
+
+async def in_state(engine, host, state):
+    def is_so():
+        assert state == "gone" or host.process.poll() is None, host.log
+        return (worker := shown(engine, host)) and worker.state == state and worker
+
+    return await until(is_so)
+
+
+def notices(engine):
+    return "\n".join(notice.text for notice in engine.journal.notices)
+
+
+async def proof_of(engine, id):
+    report = await engine.result(id)
+    assert report.state == "done", report.error
+    return report.proof

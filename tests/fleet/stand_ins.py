@@ -1,0 +1,64 @@
+"""What a coordinator and its workers run in tests, beside support.fakes. As a module it is the command.
+
+python -m fleet.stand_ins worker|serve TARGETS CONFIG
+"""
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from support.fakes import FAKE, FAULTY, FakeChecker, FakeSynthesiser, Stage
+
+from engine.errors import InputError, ProofError
+from engine.fleet.orders import Excerpt
+from engine.pipeline.host_work import Checker
+from engine.pipeline.plant import Targets
+
+
+class FakeDivider(FakeSynthesiser):
+    """For jobs from `scripted`, whose one public input is the text that their proof must have."""
+
+    def verifying_key(self, circuit):
+        return b""
+
+    def divide(self, job, payload, folder, partition):
+        script = (folder / payload.spool).read_bytes()
+        return Excerpt(payload, script), [f"{json.loads(script)['tag']}/{partition}"]
+
+    def check_input(self, job, payload, folder, partition):
+        if json.loads((folder / payload.spool).read_bytes())["crash"] == f"partition {partition}":
+            raise InputError(f"partition {partition} is bad")
+
+
+class FakeAuditor(FakeChecker):
+    def verify(self, key, inputs, proof):
+        if proof != inputs[0].encode().ljust(192):
+            raise ProofError("the pairing check fails")
+
+
+class LyingChecker(Checker):
+    """While "lie" is set, it answers with its first proof, which is valid for another statement."""
+
+    def finish(self, key, sums, inputs):
+        proof, assembled = super().finish(key, sums, inputs)
+        self._first = getattr(self, "_first", proof)
+        return self._first if Stage().get("lie") else proof, assembled
+
+
+TARGETS = {
+    "fake": FAKE,
+    "faulty": replace(FAULTY, verification="fleet.stand_ins:LyingChecker"),
+    "coordinator": Targets(
+        synthesis="fleet.stand_ins:FakeDivider", verification="fleet.stand_ins:FakeAuditor"
+    ),
+}
+
+if __name__ == "__main__":
+    from cuzk_tui.fleet import run_worker
+    from cuzk_tui.serving import run_service
+    from engine.config import load_settings
+
+    command, targets, config = sys.argv[1:]
+    run = {"worker": run_worker, "serve": run_service}[command]
+    run(load_settings(Path(config)), targets=TARGETS[targets])
