@@ -50,7 +50,7 @@ KEYS = [
         ("sort", b"s", b"by " + name)
         for name in (b"deadline", b"priority", b"elapsed", b"state", b"kind", b"job")
     ),
-    ("sort", b"s", rb"1 of \d"),
+    ("sort", b"s", rb"Jobs(\x1b\[[\d;]*m| )+\d+ running"),
     ("filter", b"/", rb"ords of an id"),
     ("filter", b"7", rb"/7"),
     ("filter", b"\x7f", rb"ords of an id"),

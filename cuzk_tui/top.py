@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Light = Annotated[bool, Option("--light", help="Start in the light theme.")]
 
 _NEVER = 2**30
-_SECONDS_BETWEEN_COLLECTIONS, _IDLE_SECONDS, _LONGEST_DELAY_SECONDS = 10, 3, 120
+_SECONDS_BETWEEN_COLLECTIONS, _IDLE_SECONDS, _LONGEST_DELAY_SECONDS = 30, 3, 120
 
 
 def top(

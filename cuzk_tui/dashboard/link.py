@@ -110,7 +110,7 @@ def _needs_list(node: Node, listed: float | None) -> bool:
     if not (status := node.status):
         return False
     count = status.queued + status.running
-    if sum(not job.state.is_final for job in status.jobs) >= count:
+    if len(node.head) >= count:
         return False
     if listed is None or time.monotonic() - listed > _RELIST_SECONDS:
         return True

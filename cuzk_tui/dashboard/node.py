@@ -39,7 +39,8 @@ class Node:
         """When work now in hand was first seen, by device, job or circuit, and partition."""
         self.miscounts = 0
         """Statuses in a row that counted other unfinished jobs than are known here."""
-        self._head: list[str] = []
+        self.head: list[str] = []
+        """The unfinished jobs that the status lists."""
         self._colours: dict[str, int] = {}
         self._next_colour = itertools.count()
 
@@ -71,12 +72,12 @@ class Node:
         return True
 
     def take_details(self, status: Status) -> None:
-        self._head = [job.id for job in status.jobs if not job.state.is_final]
+        self.head = [job.id for job in status.jobs if not job.state.is_final]
         for job in status.jobs:
             self.take_job(job)
         count = status.queued + status.running
-        if len(self._head) >= count:
-            for id in self.unfinished.keys() - self._head:
+        if len(self.head) >= count:
+            for id in self.unfinished.keys() - self.head:
                 if (self.unfinished[id].submitted or 0) <= status.time:
                     self._drop(id)
         self.miscounts = 0 if len(self.unfinished) == count else self.miscounts + 1
@@ -124,7 +125,7 @@ class Node:
 
     def jobs(self) -> list[JobReport]:
         """The unfinished ones in the order that the node will take them, then results, the latest first."""
-        head = {id: self.unfinished[id] for id in self._head if id in self.unfinished}
+        head = {id: self.unfinished[id] for id in self.head if id in self.unfinished}
         ended = sorted(self.results.values(), key=lambda job: -(job.finished or 0))
         return [*head.values(), *self._order.without(head.values()), *ended]
 

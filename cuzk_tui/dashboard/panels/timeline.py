@@ -19,17 +19,18 @@ _STREAMS = ("load", "upload", "compute", "compute wires", "critical", "critical 
 _PARTS = "▏▎▍▌▋▊▉█"
 _IN_HAND = "in hand"
 _LONGEST_NAME = 22
+_SHORTEST_NAME = len("#0")
 
 
 @dataclass(slots=True)
 class _Cell:
     span: Span | None = None
     """The one that covers most of it."""
-    most: float = 0
-    covered: float = 0
-    first: float = 1
+    most: float = 0.0
+    covered: float = 0.0
+    first: float = 1.0
     """Where in the cell the work begins."""
-    reached: float = 0
+    reached: float = 0.0
 
 
 class TimelinePanel(NodePanel):
@@ -129,16 +130,17 @@ def _place(lane: str) -> tuple[int, int, int, str]:
 
 def _fill(spans: list[Span], start: float, seconds: float, count: int) -> list[_Cell]:
     """This runs for thousands of spans a second, so it compares where min and max would read better."""
-    cells, scale, end = [_Cell() for _ in range(count)], count / seconds, start + seconds
+    cells, scale = [_Cell() for _ in range(count)], count / seconds
     for span in spans:
-        if span.end <= start or span.start >= end:
+        left, right = (span.start - start) * scale, (span.end - start) * scale
+        if right <= 0.0 or left >= count:
             continue
-        left = (span.start - start) * scale if span.start > start else 0
-        right = (span.end - start) * scale if span.end < end else count
-        place = int(left)
-        while place < right and place < count:
+        place = int(left) if left > 0.0 else 0
+        # From here on they count from the start of the cell in hand.
+        left, right = left - place, right - place
+        while right > 0.0 and place < count:
             cell = cells[place]
-            begins, ends = left - place if left > place else 0, right - place if right < place + 1 else 1
+            begins, ends = left if left > 0.0 else 0.0, right if right < 1.0 else 1.0
             if ends - begins > cell.most:
                 cell.span, cell.most = span, ends - begins
             if begins < cell.first:
@@ -147,7 +149,7 @@ def _fill(spans: list[Span], start: float, seconds: float, count: int) -> list[_
             if ends > cell.reached:
                 cell.covered += ends - (begins if begins > cell.reached else cell.reached)
                 cell.reached = ends
-            place += 1
+            place, left, right = place + 1, 0.0, right - 1.0
     return cells
 
 
@@ -171,6 +173,9 @@ def _paint(node: Node, cells: list[_Cell]) -> Line:
             continue
         id, partition = work
         glyphs, role = "".join(map(_glyph, run)), job_role(node.colour(id), partition)
+        if len(run) <= _SHORTEST_NAME:
+            text.append(glyphs, role)
+            continue
         solid = re.search("█+|▒+", glyphs)
         names = (id,) if partition is None else (f"{id} #{partition}", f"#{partition}")
         room = len(solid[0]) if solid else 0
