@@ -1,8 +1,11 @@
 """How much of the host's memory the engine may use."""
 
+import re
 from pathlib import Path
 
 import psutil
+
+_INHERITED = re.compile(r"^hierarchical_memory_limit (\d+)$", re.MULTILINE)
 
 
 def host_budget(configured: int | None, root: Path = Path("/")) -> int:
@@ -27,6 +30,8 @@ def cgroup_limits(root: Path = Path("/")) -> list[int]:
             root / "sys/fs/cgroup" / mount / level for mount in mounts for level in (inner, *inner.parents)
         ]
         texts = [_read(folder / name).strip() for folder in folders for name in names]
+        # A version 1 group also reports the least limit of those above it, which a container cannot see.
+        texts += [found for folder in folders for found in _INHERITED.findall(_read(folder / "memory.stat"))]
         limits += [int(text) for text in texts if text.isdigit()]
     return limits
 

@@ -179,6 +179,11 @@ class Store:
                 raise InputError("is in use by another cuzk") from None
             for left in self.folder.glob(f"{path.name}*") if self._is_temporary else ():
                 left.unlink()
+        for file in (path.with_name(path.name + end) for end in ("", "-wal", "-shm", "-journal")):
+            # SQLite would not say which of its files is in the way.
+            if os.path.lexists(file) and not (file.is_file() and os.access(file, os.R_OK | os.W_OK)):
+                raise InputError(f"{file}: is not a file that this user can write")
+        with about(path):
             path.touch(mode=0o600)
         self._db = sqlite3.connect(path)
         (version,) = self._db.execute("PRAGMA user_version").fetchone()

@@ -20,6 +20,15 @@ def resident(engine):
     return {key.circuit for key in engine.status().devices[0].keys}
 
 
+def write_cgroups(root, groups, files):
+    for name, text in {
+        "proc/self/cgroup": groups,
+        **{f"sys/fs/cgroup/{k}": v for k, v in files.items()},
+    }.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(f"{text}\n" if text != "" else "")
+
+
 @pytest.mark.parametrize(
     ("groups", "files", "limits"),
     [
@@ -31,19 +40,25 @@ def resident(engine):
         ("0::/", {"memory.max": GIB, "memory.swap.max": 0}, [GIB]),
         ("4:memory:/docker/x\n3:cpu:/y\n0::/", {"memory/memory.limit_in_bytes": GIB}, [GIB]),
         ("4:memory:/x", {"memory/x/memory.limit_in_bytes": 2**63 - 4096}, [2**63 - 4096]),
+        ("4:memory:/pod/x", {"memory/memory.stat": f"rss 1\nhierarchical_memory_limit {GIB}"}, [GIB]),
         ("", {}, []),
     ],
 )
 def test_the_budget_is_the_smallest_limit(tmp_path, groups, files, limits):
-    for name, text in {
-        "proc/self/cgroup": groups,
-        **{f"sys/fs/cgroup/{k}": v for k, v in files.items()},
-    }.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{text}\n" if text != "" else "")
+    write_cgroups(tmp_path, groups, files)
     assert sorted(cgroup_limits(tmp_path)) == limits
     assert host_budget(None, tmp_path) == min([psutil.virtual_memory().total, *limits])
     assert host_budget(MIB, tmp_path) == MIB
+
+
+async def test_a_job_too_large_for_the_cgroup_is_refused(tmp_path, stage, monkeypatch):
+    write_cgroups(tmp_path, "0::/a", {"a/memory.max": "max", "memory.max": GIB})
+    monkeypatch.setattr("engine.pipeline.budget.cgroup_limits", lambda _: cgroup_limits(tmp_path))
+    stage.set("sizes", {"wpost-2k": {"witness": 2 * GIB}})
+    async with running(tmp_path, FAKE, backend="cpu") as engine:
+        await engine.submit(scripted("huge"))
+        assert (await engine.result("huge")).error.endswith("of host memory, and the budget is 1.0 GiB")
+    assert not stage.read("synthesis")
 
 
 async def test_five_jobs_under_a_budget_for_two(tmp_path, stage):

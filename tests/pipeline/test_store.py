@@ -101,3 +101,13 @@ async def test_a_store_of_format_1_opens_whole(tmp_path):
     assert len((await store.result("finished")).proof) == 192
     assert not orphan.exists()
     await store.close()
+
+
+@pytest.mark.parametrize("name", ["jobs.sqlite", "jobs.sqlite-wal", "jobs.sqlite-shm", "jobs.sqlite-journal"])
+@pytest.mark.parametrize("leave", [os.mkfifo, os.mkdir, lambda path: path.symlink_to("gone/away")])
+async def test_a_stale_file_in_the_way_is_named(tmp_path, name, leave):
+    leave(tmp_path / name)
+    store = Store(tmp_path, 2)
+    with pytest.raises(InputError, match=f"/{name}: is not a file"):
+        await store.open()
+    await store.close()

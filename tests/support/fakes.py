@@ -144,8 +144,15 @@ class _FakeCard(Host):
         )
 
 
-class FakeDeviceWorker(DeviceWorker):
-    """As cuda, it is one of the Stage's "gpus", of "card" bytes. "sizes" overrides footprints."""
+class _Resized(DeviceWorker):
+    """The Stage's "sizes" overrides footprints."""
+
+    def footprint(self, circuit):
+        return dataclasses.replace(super().footprint(circuit), **Stage().get("sizes", {}).get(circuit, {}))
+
+
+class FakeDeviceWorker(_Resized):
+    """As cuda, it is one of the Stage's "gpus", of "card" bytes, and has one of its "uuids"."""
 
     def count_gpus(self):
         return Stage().get("gpus", 1)
@@ -156,10 +163,9 @@ class FakeDeviceWorker(DeviceWorker):
             raise DeviceError("cannot use the GPU (it fell off the bus)")
         self._ordinal, opened = ordinal, CpuBackend(BLS12_381)
         opened.device = _FakeCard("cuda (fake)") if backend == "cuda" else opened.device
+        if uuids := Stage().get("uuids"):
+            opened.device.uuid = uuids[ordinal]
         return opened
-
-    def footprint(self, circuit):
-        return dataclasses.replace(super().footprint(circuit), **Stage().get("sizes", {}).get(circuit, {}))
 
     def key(self, circuit, progress):
         if Stage().get("no keys"):
@@ -183,12 +189,31 @@ class FakeChecker:
         return sums["h"][0].ljust(192), time.time()
 
 
-class FaultyDeviceWorker(DeviceWorker):
+def _failing_in_turn(allocate):
+    stage, counting = Stage(), threading.Lock()
+
+    def failing(*arguments):
+        with counting:
+            if (left := stage.get("fail allocation")) is not None:
+                stage.set("fail allocation", left - 1 if left else None)
+                if not left:
+                    raise DeviceMemoryError("the GPU has too little free memory")
+        return allocate(*arguments)
+
+    return failing
+
+
+class FaultyDeviceWorker(_Resized):
     """ "spoil" is how many MSMs over h are to come out wrong; "fail allocation" is which one is to fail."""
 
     def open(self, backend, ordinal):
+        if backend == "cuda":
+            from engine.backends.gpu import Gpu
+
+            # Below the back end, so that CuPy's own arrays count too.
+            Gpu._allocate = _failing_in_turn(Gpu._allocate)
         opened, stage = super().open(backend, ordinal), Stage()
-        msm, empty, counting = opened.msm, opened.empty, threading.Lock()
+        msm = opened.msm
 
         def spoiled(group, points, scalars, index=None, pause=None):
             if index is None and len(points) > 1000 and (left := stage.get("spoil")):
@@ -196,15 +221,9 @@ class FaultyDeviceWorker(DeviceWorker):
                 return group.generator
             return msm(group, points, scalars, index, pause)
 
-        def failing(*arguments):
-            with counting:
-                if (left := stage.get("fail allocation")) is not None:
-                    stage.set("fail allocation", left - 1 if left else None)
-                    if not left:
-                        raise DeviceMemoryError("the GPU has too little free memory")
-            return empty(*arguments)
-
-        opened.msm, opened.empty = spoiled, failing
+        opened.msm = spoiled
+        if backend != "cuda":
+            opened.empty = _failing_in_turn(opened.empty)
         return opened
 
 
