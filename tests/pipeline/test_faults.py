@@ -1,16 +1,20 @@
 """Crashes, on fake workers, and miscalculations, on real ones."""
 
+import dataclasses
+import fcntl
 import os
 import signal
+from contextlib import ExitStack
 
 import pytest
 from support.engines import assert_valid, running, sample_request, settings_for, until
 from support.fakes import FAKE, FAULTY, fake_proof, scripted
+from support.tasks import WINDOW, flip
 
 from engine.errors import DeviceError
 from engine.pipeline.engine import Engine
 from engine.pipeline.messages import STAGES, Priority, Spans, State
-from engine.pipeline.requests import Inline
+from engine.pipeline.requests import read_request
 
 
 @pytest.mark.parametrize("worker", ["synthesis", "device"])
@@ -78,16 +82,17 @@ async def test_running_out_of_memory_anywhere_costs_no_job(tmp_path, stage):
 
 
 async def test_a_bad_sector_is_named_before_the_device_works(tmp_path):
-    request = sample_request(id="bad")
-    # A third sector, with the second's proof under another number, makes a second partition.
-    request.inputs.append(Inline((99).to_bytes(8, "little") + request.inputs[1].base64[8:]))
+    request = dataclasses.replace(read_request(WINDOW), id="bad")
+    # Its comm_r. This is sector 12, which is alone in the second partition.
+    request.inputs[0].base64 = flip(request.inputs[0].base64, 8)
     async with running(tmp_path) as engine:
         spans = []
         engine.listen(lambda news: spans.extend(news.spans if isinstance(news, Spans) else []))
         await engine.submit(request)
         report = await engine.result("bad")
     assert (report.state, report.fault) == (State.FAILED, "input")
-    assert "1 of 3 sectors cannot be proved: sector 99 (partition 1, " in report.error
+    assert "1 of 3 sectors cannot be proved: sector 12 (partition 1, " in report.error
+    assert report.error.endswith("do not hash to comm_r")
     assert all(STAGES.index(span.stage) <= STAGES.index("synthesis") for span in spans)
 
 
@@ -130,3 +135,15 @@ async def test_a_drain_ends_when_the_gpu_has_died(tmp_path, stage):
         engine.drain()
         await engine.drained()
         assert engine.is_unfinished("job")
+
+
+async def test_other_provers_lock_files_do_not_matter(tmp_path, stage, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(scratch := tmp_path / "state"))
+    scratch.mkdir()
+    with ExitStack() as stack:
+        for name in ("bellman.gpu.lock", "bellman.priority.lock", "cuzk.lock"):
+            fcntl.flock(stack.enter_context((scratch / name).open("w")), fcntl.LOCK_EX)
+            (scratch / name).chmod(0)
+        async with running(tmp_path, FAKE, backend="cuda") as engine:
+            await engine.submit(scripted("job", priority=Priority.CRITICAL))
+            assert (await engine.result("job")).proof == fake_proof("job")

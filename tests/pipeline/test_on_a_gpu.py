@@ -60,6 +60,19 @@ async def test_each_allocation_fails_in_turn(tmp_path, stage):
         assert allocation > 50
 
 
+async def test_each_worker_is_on_the_card_that_it_reports(tmp_path, monkeypatch):
+    listed = subprocess.check_output(["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"], text=True)
+    # Backwards, so that with several cards CUDA's numbering is not NVML's.
+    visible = listed.split()[::-1]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", ",".join(visible))
+    async with running(tmp_path) as engine:
+        await until(lambda: [d.card and d.card.uuid for d in engine.status().devices] == visible)
+        assert all(device.card.used_bytes > 0 for device in engine.status().devices)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    async with running(tmp_path) as engine:
+        assert [(device.lane, device.card) for device in engine.status().devices] == [("cpu", None)]
+
+
 async def test_a_wrong_sum_is_caught_for_every_kind(tmp_path, stage):
     async with running(tmp_path, FAULTY) as engine:
         for circuit in KINDS:

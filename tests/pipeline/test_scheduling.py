@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from unittest.mock import Mock
 
 import pytest
 from support.engines import running, until
@@ -219,3 +220,25 @@ def test_waiting_jobs_of_one_kind_go_together_up_to_a_limit():
     for number in range(40):
         queue.add(Entry(str(number), "ab"[number % 2], "", Priority.NORMAL, None, 0, 0))
     assert "".join(job.entry.kind for job in queue.in_order()) == "a" * 16 + "b" * 16 + "aaaabbbb"
+
+
+async def test_telemetry_is_of_the_card_that_each_worker_has(tmp_path, stage, monkeypatch):
+    # As under CUDA_VISIBLE_DEVICES=2,0, which NVML ignores.
+    celsius = {"GPU-first": 40, "GPU-second": 50, "GPU-third": 60}
+    stage.set("gpus", 2)
+    stage.set("uuids", ["GPU-third", "GPU-first"])
+    nvml = Mock(NVMLError=LookupError, nvmlDeviceGetHandleByUUID=lambda uuid: uuid)
+    nvml.nvmlDeviceGetTemperature = lambda handle, _: celsius[handle]
+    for unknown in (
+        "MemoryInfo",
+        "UtilizationRates",
+        "PowerUsage",
+        "EnforcedPowerLimit",
+        "ComputeRunningProcesses",
+    ):
+        getattr(nvml, f"nvmlDeviceGet{unknown}").side_effect = LookupError
+    monkeypatch.setattr("engine.pipeline.sensors.pynvml", nvml)
+    async with running(tmp_path, FAKE, backend="cuda") as engine:
+        await engine.monitor.sample()
+        cards = [(device.card.uuid, device.card.celsius) for device in engine.status().devices]
+    assert cards == [("GPU-third", 60), ("GPU-first", 40)]
