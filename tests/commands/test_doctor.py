@@ -102,7 +102,7 @@ def test_a_cgroup_limit_and_slots_that_cannot_be_shared(tmp_path, monkeypatch):
 
     monkeypatch.setattr(host_checks, "cgroup_limits", lambda: [2**60, 512 * MIB])
     assert host_checks.check_memory(settings_for(tmp_path))[1].found == "limits memory to 512.0 MiB"
-    monkeypatch.setattr("os.memfd_create", refuse)
+    monkeypatch.setattr("engine.pipeline.slots.Slot.create", refuse)
     assert host_checks.check_shared_memory().level == "problem"
 
 
