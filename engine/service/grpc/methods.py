@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any
 
 from engine.errors import CuzkError, DeviceError, InputError
-from engine.filecoin.circuits import find_circuit
 from engine.pipeline.engine import Engine
 from engine.pipeline.messages import STAGES, JobReport, State
 from engine.service.grpc.callers import Callers
@@ -106,7 +105,7 @@ class Methods:
         return {"already_loaded": was_loaded, "load_time_ms": milliseconds}
 
     async def _evict(self, call: Call) -> Fields:
-        find_circuit(circuit := (await call.read()).circuit_id)
+        self._engine.catalog.check(circuit := (await call.read()).circuit_id)
         was_loaded = self._engine.keys.is_loaded(circuit)
         try:
             return {"was_loaded": was_loaded, "freed_bytes": self._engine.keys.evict(circuit)}
