@@ -9,6 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.events import Event, InputEvent
 from textual.filter import LineFilter, NoColor
 from textual.screen import Screen
+from textual.widgets import Input
 
 from cuzk_tui.dashboard.board import Board
 from cuzk_tui.dashboard.canvas import Canvas
@@ -26,6 +27,8 @@ _TICK_SECONDS = 0.2
 # Ages go on counting when no status comes.
 _LONGEST_PAUSE = 1.3
 _CONTROLS = {command.action for command in COMMANDS if command.is_control}
+# These open before the next key is handed on, or words typed quickly would be taken for commands.
+_PROMPTS = {"filter", "commands"}
 
 
 class Dashboard(App[None]):
@@ -33,7 +36,7 @@ class Dashboard(App[None]):
     CSS_PATH = "style.tcss"
     ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar[list[BindingType]] = [
-        *(Binding(command.keys, command.action, command.meaning) for command in COMMANDS),
+        *(Binding(c.keys, c.action, c.meaning, priority=c.action in _PROMPTS) for c in COMMANDS),
         *(Binding(str(digit), f"panel({digit})") for digit in range(len(PANELS) + 1)),
     ]
 
@@ -71,6 +74,8 @@ class Dashboard(App[None]):
         await super().on_event(event)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action in _PROMPTS:
+            return self.screen is self.board and not isinstance(self.focused, Input)
         return not (self._is_read_only and action in _CONTROLS)
 
     def redraw(self) -> None:

@@ -75,7 +75,7 @@ class Board(Screen[None]):
         if not self.jobs.display:
             self.show("Jobs")
         self._filter.display = True
-        self._filter.focus()
+        self.set_focus(self._filter, scroll_visible=False)
 
     def back(self) -> None:
         if self._filter.display or (self.jobs.filter and self.jobs.display):

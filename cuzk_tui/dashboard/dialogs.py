@@ -64,7 +64,15 @@ class Search(Dialog[str | None]):
     BINDINGS: ClassVar[list[BindingType]] = [("escape", "dismiss(None)")]
 
     def __init__(self, fleet: Fleet, heading: str, options: dict[str, str]) -> None:
-        super().__init__(_SearchedOptions(fleet, heading, "Type to search", options))
+        self._options = _SearchedOptions(fleet, heading, "Type to search", options)
+        super().__init__(self._options)
+
+    def on_key(self, event: events.Key) -> None:
+        """Here, since the first keys can come before the panel has the focus."""
+        if event.key == "backspace" or event.is_printable:
+            event.stop()
+            typed = self._options.typed
+            self._options.search(typed + (event.character or "") if event.is_printable else typed[:-1])
 
 
 class _Question(Panel):
@@ -132,17 +140,12 @@ class _Options(Table):
 
 
 class _SearchedOptions(_Options):
-    _typed = ""
+    typed = ""
 
     def prompt(self) -> Part:
-        return line(
-            (self._typed, "plain.strong"), ("▏", "info"), (self._question * (not self._typed), "quiet")
-        )
+        return line((self.typed, "plain.strong"), ("▏", "info"), (self._question * (not self.typed), "quiet"))
 
-    def on_key(self, event: events.Key) -> None:
-        if event.key == "backspace" or event.is_printable:
-            event.stop()
-            self._typed = self._typed + (event.character or "") if event.is_printable else self._typed[:-1]
-            words = self._typed.lower().split()
-            self.take_names([name for name in self._options if all(word in name.lower() for word in words)])
-            self.rewind()
+    def search(self, typed: str) -> None:
+        self.typed, words = typed, typed.lower().split()
+        self.take_names([name for name in self._options if all(word in name.lower() for word in words)])
+        self.rewind()

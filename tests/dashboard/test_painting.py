@@ -1,9 +1,10 @@
-"""What is kept between redraws must never show in place of the news."""
+"""What is kept between redraws never shows in place of the news, and keys reach the right place."""
 
 import pytest
 from msgspec.structs import replace
 from support.scenes import NOW, announce, idle, loaded, porep
 from support.screens import fleet_of, screen, showing, strips
+from textual.events import Key
 
 from cuzk_tui.dashboard.drawing import fit, line
 from cuzk_tui.dashboard.node import MOST_SPANS, Node
@@ -63,6 +64,21 @@ async def test_the_palette_takes_every_letter_as_text():
         await pilot.press("enter", *["backspace"] * 4, *"show", "down", "enter")
         await screen(pilot)
         assert pilot.app.board.alone == "Timeline"
+        await pilot.press("colon", *"filter", "enter")
+        assert "Words of an id" in await screen(pilot)
+
+
+@pytest.mark.parametrize(("opener", "shown"), [("/", "5 Jobs  /dy/ps"), (":", "dy/ps▏")])
+async def test_words_that_arrive_with_their_opening_key_give_no_orders(opener, shown):
+    names = {"/": "slash", ":": "colon"}
+    async with showing(fleet_of(loaded())) as pilot:
+        await screen(pilot)
+        for character in f"{opener}dy/ps":
+            pilot.app.post_message(Key(names.get(character, character), character))
+        await pilot.press("end")
+        assert shown in await screen(pilot)
+        assert len(pilot.app.screen_stack) == 1 + (opener == ":")
+        assert (pilot.app.board.jobs.sort, len(pilot.app._notifications)) == ("queue", 0)
 
 
 def test_wide_characters_are_cut_by_cells():
