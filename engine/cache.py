@@ -36,6 +36,12 @@ def cached(section: str, key: Iterable[bytes], make: Callable[[], T]) -> T:
     return made
 
 
+def hash_sources(*patterns: str) -> bytes:
+    """Of the engine's files that make an entry. Call it at import: an upgrade may replace them later."""
+    paths = sorted(path for pattern in patterns for path in Path(__file__).parent.glob(pattern))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
+
+
 def _read(path: Path) -> Any:
     # One mapping for all the arrays, since each mapping holds a file descriptor.
     with path.open("rb") as file:

@@ -27,3 +27,27 @@ using Fq = Field<BasePrime>;
 using Fq2 = Quadratic<Fq>;
 
 }  // namespace bls12_381
+
+namespace bn254 {
+
+struct ScalarPrime {
+  static constexpr int WORDS = 4, BITS = 254;
+  static constexpr INLINE u64 word(int i) {
+    const u64 words[] = {0x43e1f593f0000001, 0x2833e84879b97091, 0xb85045b68181585d, 0x30644e72e131a029};
+    return words[i];
+  }
+};
+
+struct BasePrime {
+  static constexpr int WORDS = 4, BITS = 254;
+  static constexpr INLINE u64 word(int i) {
+    const u64 words[] = {0x3c208c16d87cfd47, 0x97816a916871ca8d, 0xb85045b68181585d, 0x30644e72e131a029};
+    return words[i];
+  }
+};
+
+using Fr = Field<ScalarPrime>;
+using Fq = Field<BasePrime>;
+using Fq2 = Quadratic<Fq>;
+
+}  // namespace bn254

@@ -126,16 +126,17 @@ struct alignas(LIMB_ALIGNMENT) Field {
     return r;
   }
 
+  INLINE bool is_reduced() const { return reduced() == *this; }
+
   // Big-endian bytes, as in key files. `read` is false for a value outside the field.
   INLINE bool read(const u8* bytes) {
-    constexpr Field p = modulus();
-    Field plain{}, unused;
+    Field plain{};
     UNROLL for (int i = 0; i < LIMBS; i++) {
       UNROLL for (int k = 0; k < LIMB_BITS / 8; k++)
         plain.limb[LIMBS - 1 - i] = plain.limb[LIMBS - 1 - i] << 8 | *bytes++;
     }
     *this = plain.to_montgomery();
-    return subtract<LIMBS>(unused.limb, plain.limb, p.limb);
+    return plain.is_reduced();
   }
 
   INLINE void write(u8* bytes) const {
@@ -179,6 +180,8 @@ struct Quadratic {
     const F scale = (F::times(c0, c0) + F::times(c1, c1)).inverse();
     return {F::times(c0, scale), -F::times(c1, scale)};
   }
+
+  INLINE bool is_reduced() const { return c0.is_reduced() && c1.is_reduced(); }
 
   // Key files put c1 first.
   INLINE bool read(const u8* bytes) { return c1.read(bytes) && c0.read(bytes + sizeof(F)); }

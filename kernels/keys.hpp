@@ -19,11 +19,23 @@ KERNEL void decode_points(u64 count, Affine<F>* points, const u8* encoded_b, u64
         valid &= !bytes[k];
     } else {
       F b;
-      valid = point.x.read(bytes) && point.y.read(bytes + sizeof(F)) && b.read(encoded_b) &&
-              point.y.squared() == point.x.squared() * point.x + b;
+      valid =
+          point.x.read(bytes) && point.y.read(bytes + sizeof(F)) && b.read(encoded_b) && point.is_on_curve(b);
     }
     if (!valid) lower_to(first_bad, i);
     points[i] = point;
+  });
+}
+
+// Lowers *first_bad to the first point that is neither on the curve nor the identity.
+template <class F>
+KERNEL void check_points(u64 count, const Affine<F>* points, const u8* encoded_b, u64* first_bad) {
+  each(count, [=](u64 i) {
+    const Affine<F> point = load(points + i);
+    if (point.x.is_zero() && point.y.is_zero()) return;
+    F b;
+    if (!(point.x.is_reduced() && point.y.is_reduced() && b.read(encoded_b) && point.is_on_curve(b)))
+      lower_to(first_bad, i);
   });
 }
 

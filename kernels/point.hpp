@@ -9,6 +9,7 @@ struct Affine {
   F x, y;
 
   INLINE bool is_identity() const { return y.is_zero(); }
+  INLINE bool is_on_curve(const F& b) const { return y.squared() == x.squared() * x + b; }
   INLINE Affine negated_if(bool negate) const { return {x, negate ? -y : y}; }
 };
 

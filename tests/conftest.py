@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -35,6 +36,12 @@ def own_cache(tmp_path_factory):
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.setenv("CUZK_CONFIG", os.devnull)
         yield
+
+
+@pytest.fixture(autouse=True)
+def usual_recursion_limit():
+    """Importing py_ecc raises it so far that deep input overflows the stack instead."""
+    sys.setrecursionlimit(1000)
 
 
 @pytest.fixture(scope="session")

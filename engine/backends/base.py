@@ -4,10 +4,11 @@ Most are one kernel source for both back ends, and are driven from here. A back 
 way to launch those kernels, and its own NTT, MSM and subset sum.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy import uint32 as u32
@@ -16,7 +17,8 @@ from numpy.typing import NDArray
 
 from engine import _native
 from engine.backends.device import Array, Device
-from engine.curves import SCALAR_BYTES, SCALAR_WORDS, Curve, Group, to_scalars
+from engine.curves import SCALAR_BYTES, SCALAR_WORDS, Curve, Field, Group, curve_of, to_scalars
+from engine.progress import Progress, silent
 
 Pause = Callable[[], object] | None
 """Called between the steps of a long MSM on a GPU, while none of it runs. It may block."""
@@ -81,6 +83,14 @@ class Backend(ABC):
     def name(self) -> str:
         return self.device.name
 
+    def over(self, field: Field) -> Self:
+        """The back end for that field and its curve, on the same device."""
+        if field == self.field:
+            return self
+        other = copy.copy(self)
+        other.curve, other.field = curve_of(field), field
+        return other
+
     @abstractmethod
     def ntt(self, values: Array, twiddles: Twiddles, *, inverse: bool = False, coset: bool = False) -> None:
         """In place, from coefficients to evaluations in bit-reversed order, or back and times n.
@@ -106,7 +116,7 @@ class Backend(ABC):
     def msm_bytes(self, group: Group, count: int) -> int:
         """A bound on the working memory of an MSM."""
 
-    def warm_up(self) -> None:  # noqa: B027 (the CPU needs none)
+    def warm_up(self, progress: Progress = silent) -> None:  # noqa: B027 (the CPU needs none)
         """Does what would otherwise slow the first proof."""
 
     def empty(self, shape: int | tuple[int, ...], dtype: type = u64) -> Array:
@@ -183,6 +193,11 @@ class Backend(ABC):
         return self._search(
             "decode_points", group.type, len(out), out, self.put(np.frombuffer(group.b, np.uint8))
         )
+
+    def check_points(self, group: Group, points: Array) -> int | None:
+        """The index of the first point that is not on the curve, if one is not."""
+        b = self.put(np.frombuffer(group.b, np.uint8))
+        return self._search("check_points", group.type, len(points), points, b)
 
     def encode_points(self, group: Group, points: Array) -> NDArray[np.uint8]:
         encoded = self.empty(len(points) * group.point_bytes, np.uint8)

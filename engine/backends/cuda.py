@@ -19,7 +19,9 @@ from engine.backends.base import (
     host_point,
 )
 from engine.backends.device import Array, Device
+from engine.backends.nvrtc import kernel_names
 from engine.curves import Curve, Group
+from engine.progress import Progress, silent
 
 # As in kernels/cuda.
 _TILE_BITS = 10
@@ -38,6 +40,9 @@ _MERGE_FAN = 4
 
 class CudaDevice(Device, Protocol):
     multiprocessors: int
+
+    def load_kernels(self, kernels: Sequence[str], progress: Progress) -> None:
+        """Those that are not loaded yet."""
 
     def launch(
         self, kernel: str, blocks: tuple[int, int], threads: int, arguments: Sequence[Any]
@@ -59,7 +64,8 @@ class CudaBackend(Backend):
         super().__init__(curve, device)
         self._resident_threads = device.multiprocessors * _POINT_BLOCKS * _POINT_THREADS
 
-    def warm_up(self) -> None:
+    def warm_up(self, progress: Progress = silent) -> None:
+        self.device.load_kernels(kernel_names(self.curve), progress)
         # A kernel's first launch loads it, and makes CUDA set aside stacks for it.
         scalars = self.powers(3, 256, self.field.inverse(5))
         for inverse in (False, True):
@@ -164,13 +170,10 @@ class CudaBackend(Backend):
 
     def _run_length(self, group: Group, entries: int) -> int:
         """Entries for each thread, such that the threads fill the card a whole number of times."""
-        blocks = _POINT_BLOCKS if group == self.curve.g1 else _G2_BLOCKS
-        resident = self.device.multiprocessors * blocks * _POINT_THREADS // self._threads_for_a_run(group)
+        blocks = _POINT_BLOCKS if group.degree == 1 else _G2_BLOCKS
+        resident = self.device.multiprocessors * blocks * _POINT_THREADS // group.degree
         waves = max(1, ceil_div(entries, resident * _LONGEST_RUN))
         return max(_SHORTEST_RUN, ceil_div(entries, resident * waves))
-
-    def _threads_for_a_run(self, group: Group) -> int:
-        return group.point_bytes // self.curve.g1.point_bytes
 
     def _fill_buckets(
         self, group: Group, points: Array, entries: Array, bounds: Array, run: int, fullest: int
@@ -180,7 +183,7 @@ class CudaBackend(Backend):
         self._each(
             "add_runs",
             group.type,
-            runs * self._threads_for_a_run(group),
+            runs * group.degree,
             slots,
             last,
             points,

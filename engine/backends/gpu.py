@@ -45,15 +45,18 @@ class Gpu:
         self._staging = threading.local()
         self._stagers = ThreadPoolExecutor(min(_STAGING_THREADS, joblib.cpu_count()), "staging")
         self._functions: dict[str, Any] = {}
+        self.load_kernels(kernels, progress)
+
+    def load_kernels(self, kernels: Sequence[str], progress: Progress) -> None:
+        self._device.use()
         architecture = self._device.compute_capability
+        kernels = [name for name in kernels if name not in self._functions]
         with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-            for name, compiled in zip(
-                kernels, pool.map(lambda k: compile_kernel(k, architecture), kernels), strict=True
-            ):
+            for done, compiled in enumerate(pool.map(lambda k: compile_kernel(k, architecture), kernels)):
                 module = cupy.cuda.Module()
                 module.load(compiled.cubin)
-                self._functions[name] = module.get_function(compiled.symbol)
-                progress("Compiling kernels", len(self._functions), len(kernels))
+                self._functions[kernels[done]] = module.get_function(compiled.symbol)
+                progress("Compiling kernels", done + 1, len(kernels))
 
     def launch(self, kernel: str, blocks: tuple[int, int], threads: int, arguments: Sequence[Any]) -> None:
         self._functions[kernel](

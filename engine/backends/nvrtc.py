@@ -22,6 +22,7 @@ _SCALAR_KERNELS = (
 )
 _GROUP_KERNELS = (
     "decode_points",
+    "check_points",
     "encode_points",
     "tabulate_base",
     "multiply_base",

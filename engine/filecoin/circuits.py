@@ -2,13 +2,10 @@
 
 import difflib
 import functools
-import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-import engine
-from engine.cache import cached
+from engine.cache import cached, hash_sources
 from engine.errors import InputError
 from engine.filecoin.porep_circuit import build_porep, porep_inputs
 from engine.filecoin.post_circuit import PostShape, build_post
@@ -45,23 +42,16 @@ CIRCUITS = {
 }
 
 
-def find_circuit(name: str) -> NamedCircuit:
+def find_circuit(name: str, also: Sequence[str] = ()) -> NamedCircuit:
+    """`also` are other circuits, which an error lists too."""
     if name not in CIRCUITS:
-        nearest = "".join(
-            f" Did you mean {n}?" for n in difflib.get_close_matches(name.lower(), CIRCUITS, n=1)
-        )
-        raise InputError(f"no circuit is called {name[:60]!r}.{nearest} There are {', '.join(CIRCUITS)}")
+        known = [*also, *CIRCUITS]
+        nearest = "".join(f" Did you mean {n}?" for n in difflib.get_close_matches(name.lower(), known, n=1))
+        raise InputError(f"no circuit is called {name[:60]!r}.{nearest} There are {', '.join(known)}")
     return CIRCUITS[name]
 
 
-def _hash_sources() -> bytes:
-    root = Path(engine.__file__).parent
-    paths = sorted([root / "curves.py", *root.glob("r1cs/**/*.py"), *root.glob("filecoin/*.py")])
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
-
-
-# Read along with the code itself. An upgrade may replace the files while this process still runs.
-_SOURCES = _hash_sources()
+_SOURCES = hash_sources("curves.py", "r1cs/**/*.py", "filecoin/*.py")
 
 
 @functools.cache

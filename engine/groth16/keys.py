@@ -13,25 +13,25 @@ from typing import BinaryIO, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from py_arkworks_bls12381 import G1Point, G2Point
 
 from engine.backends.base import Backend
 from engine.backends.device import Array
-from engine.curves import BLS12_381
+from engine.curves import BLS12_381, Curve, Group
 from engine.errors import InputError, about
-from engine.groth16.points import G1_BYTES, G2_BYTES, Point, decode
+from engine.groth16.pairings import PAIRINGS, Point
+from engine.groth16.verify import Verifier
 from engine.r1cs.circuit import Circuit
 
 COUNT_BYTES = 4
-_FIXED_BYTES = 3 * G1_BYTES + 3 * G2_BYTES
+_FIXED_BYTES = 3 * BLS12_381.g1.point_bytes + 3 * BLS12_381.g2.point_bytes
 
-QUERIES = {
-    "h": BLS12_381.g1,
-    "l": BLS12_381.g1,
-    "a": BLS12_381.g1,
-    "b_g1": BLS12_381.g1,
-    "b_g2": BLS12_381.g2,
-}
+
+def queries_of(curve: Curve) -> dict[str, Group]:
+    return {"h": curve.g1, "l": curve.g1, "a": curve.g1, "b_g1": curve.g1, "b_g2": curve.g2}
+
+
+QUERIES = queries_of(BLS12_381)
+"""Those of a .params file."""
 
 
 def wires_of(query: str) -> str:
@@ -39,43 +39,41 @@ def wires_of(query: str) -> str:
     return query[0]
 
 
-@dataclass(frozen=True)
-class VerifyingKey:
+@dataclass(frozen=True, eq=False)
+class VerifyingKey(Verifier):
+    """With the two more points that assembling a proof needs."""
+
+    beta_g1: Point
+    delta_g1: Point
     encoded: bytes
-    alpha_g1: G1Point
-    beta_g1: G1Point
-    beta_g2: G2Point
-    gamma_g2: G2Point
-    delta_g1: G1Point
-    delta_g2: G2Point
-    inputs: list[G1Point]
 
     @property
     def packed(self) -> bytes:
         """For another process."""
-        return self.encoded
+        return self.pairing.curve.name.encode() + b" " + self.encoded
 
     @classmethod
     def unpack(cls, packed: bytes) -> "VerifyingKey":
-        return cls.from_bytes(packed)
+        name, _, encoded = packed.partition(b" ")
+        return cls.from_bytes(encoded, PAIRINGS[name.decode()].curve)
 
     @classmethod
-    def from_bytes(cls, encoded: bytes) -> "VerifyingKey":
-        offset = 0
+    def from_bytes(cls, encoded: bytes, curve: Curve = BLS12_381) -> "VerifyingKey":
+        pairing, g1, g2, offset = PAIRINGS[curve.name], curve.g1, curve.g2, 0
 
-        def take(kind: type[Point], name: str) -> Point:
+        def take(group: Group, name: str) -> Point:
             nonlocal offset
-            start, offset = offset, offset + (G1_BYTES if kind is G1Point else G2_BYTES)
+            start, offset = offset, offset + group.point_bytes
             with about(name):
-                if (point := decode(kind, encoded[start:offset])) == kind.identity():
+                if encoded[start:offset] == group.identity:
                     raise InputError("the identity")
-            return point
+                return pairing.decode(group, encoded[start:offset])
 
-        alpha, beta_g1, beta_g2 = take(G1Point, "alpha"), take(G1Point, "beta"), take(G2Point, "beta")
-        gamma, delta_g1, delta_g2 = take(G2Point, "gamma"), take(G1Point, "delta"), take(G2Point, "delta")
+        alpha, beta_g1, beta_g2 = take(g1, "alpha"), take(g1, "beta"), take(g2, "beta")
+        gamma, delta_g1, delta_g2 = take(g2, "gamma"), take(g1, "delta"), take(g2, "delta")
         offset += COUNT_BYTES
-        inputs = [take(G1Point, f"input {i}") for i in range((len(encoded) - offset) // G1_BYTES)]
-        return cls(encoded, alpha, beta_g1, beta_g2, gamma, delta_g1, delta_g2, inputs)
+        inputs = [take(g1, f"input {i}") for i in range((len(encoded) - offset) // g1.point_bytes)]
+        return cls(pairing, alpha, beta_g2, gamma, delta_g2, inputs, beta_g1, delta_g1, encoded)
 
 
 Reader = Callable[[int, Array], None]
@@ -108,7 +106,7 @@ class ProvingKey:
 
 
 def verifying_key_bytes(inputs: int) -> int:
-    return _FIXED_BYTES + COUNT_BYTES + inputs * G1_BYTES
+    return _FIXED_BYTES + COUNT_BYTES + inputs * BLS12_381.g1.point_bytes
 
 
 def proving_key_bytes(circuit: Circuit) -> int:
@@ -153,7 +151,7 @@ def open_proving_key(path: Path, circuit: Circuit) -> ProvingKey:
 def _read_head(file: BinaryIO, inputs: int) -> VerifyingKey:
     fixed = _read_exactly(file, _FIXED_BYTES)
     count = _expect_count(file, inputs, "inputs")
-    return VerifyingKey.from_bytes(fixed + count + _read_exactly(file, inputs * G1_BYTES))
+    return VerifyingKey.from_bytes(fixed + count + _read_exactly(file, inputs * BLS12_381.g1.point_bytes))
 
 
 def _read_exactly(file: BinaryIO, size: int) -> bytes:

@@ -11,7 +11,7 @@ import numpy as np
 from engine.backends.base import Backend
 from engine.backends.device import Array
 from engine.curves import Group
-from engine.groth16.keys import QUERIES, KeySource, Reader, wires_of
+from engine.groth16.keys import KeySource, Reader, queries_of, wires_of
 from engine.groth16.plan import Plan, piece_bytes
 from engine.progress import Progress
 from engine.r1cs.circuit import Circuit
@@ -25,6 +25,7 @@ class Piece:
     """A run of one query's points. That of a wire query begins and ends at a word of the packed bits."""
 
     query: str
+    group: Group
     first: int
     count: int
     words: slice = field(default_factory=lambda: slice(0))
@@ -38,10 +39,6 @@ class Piece:
     read: Reader | None = None
 
     @property
-    def group(self) -> Group:
-        return QUERIES[self.query]
-
-    @property
     def size(self) -> int:
         return self.count * self.group.point_bytes
 
@@ -50,12 +47,12 @@ def load_pieces(
     backend: Backend, circuit: Circuit, key: KeySource, plan: Plan | None, pins: ExitStack, progress: Progress
 ) -> list[Piece]:
     """With no plan, everything is resident. `pins` unpins what this pins."""
-    counts, pieces, done = circuit.counts(), [], 0
-    sizes = {query: counts[wires_of(query)] * group.point_bytes for query, group in QUERIES.items()}
+    counts, groups, pieces, done = circuit.counts(), queries_of(backend.curve), [], 0
+    sizes = {query: counts[wires_of(query)] * group.point_bytes for query, group in groups.items()}
     total = sum(sizes.values())
     on_device, on_host = (plan.resident, plan.pinned) if plan else (total, 0)
     for query in _RESIDENT_ORDER:
-        read, step = key.reader(backend, query), piece_bytes(circuit) // QUERIES[query].point_bytes
+        read, step = key.reader(backend, query), piece_bytes(circuit) // groups[query].point_bytes
         with backend.device.lasting():
             cut = _cut(backend, circuit, query, min(on_device, sizes[query]), step)
         for piece in cut:
@@ -116,10 +113,11 @@ def with_points(
 
 def _cut(backend: Backend, circuit: Circuit, query: str, resident_bytes: int, step: int) -> list[Piece]:
     """One piece of up to `resident_bytes`, and then pieces of up to `step` points."""
-    count, resident = circuit.counts()[wires_of(query)], resident_bytes // QUERIES[query].point_bytes
+    group = queries_of(backend.curve)[query]
+    count, resident = circuit.counts()[wires_of(query)], resident_bytes // group.point_bytes
     if query == "h":
         cuts = sorted({0, *range(resident, count, step), count})
-        return [Piece(query, first, end - first) for first, end in pairwise(cuts)]
+        return [Piece(query, group, first, end - first) for first, end in pairwise(cuts)]
     members = circuit.queries[wires_of(query)]
     # A cut moves back to the start of its word, by fewer than 32 points.
     inner = np.searchsorted(members[:, 1], np.arange(resident or step - 32, count, step - 32), "right") - 1
@@ -132,7 +130,7 @@ def _cut(backend: Backend, circuit: Circuit, query: str, resident_bytes: int, st
         )
         index = backend.ranks(local, circuit.wide_places[numbers], 32 * start)
         size = (int(members[end, 1]) if end < len(members) else count) - first
-        pieces.append(Piece(query, first, size, slice(start, end), numbers, local, index))
+        pieces.append(Piece(query, group, first, size, slice(start, end), numbers, local, index))
     return pieces
 
 

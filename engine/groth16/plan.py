@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from engine.backends.base import Backend
-from engine.curves import SCALAR_BYTES
-from engine.groth16.keys import QUERIES, wires_of
+from engine.curves import SCALAR_BYTES, curve_of
+from engine.groth16.keys import queries_of, wires_of
 from engine.r1cs.circuit import A, B, Circuit
 
 _SMALLEST_PIECE = 2**14
@@ -47,6 +47,7 @@ def witness_bytes(circuit: Circuit) -> int:
 
 
 def footprint(backend: Backend, circuit: Circuit) -> Footprint:
+    groups = queries_of(curve_of(circuit.field))
     counts, vector, wide = circuit.counts(), circuit.domain * SCALAR_BYTES, len(circuit.wide_places)
     matrices = [circuit.matrix(which) for which in (A, B)]
     arrays = [
@@ -59,13 +60,13 @@ def footprint(backend: Backend, circuit: Circuit) -> Footprint:
     tables += backend.twiddle_count(circuit.domain) * SCALAR_BYTES
 
     for_h = max(
-        3 * vector, vector + 2 * piece_bytes(circuit) + backend.msm_bytes(QUERIES["h"], circuit.domain)
+        3 * vector, vector + 2 * piece_bytes(circuit) + backend.msm_bytes(groups["h"], circuit.domain)
     )
-    subset = 4 * circuit.wires + backend.msm_bytes(QUERIES["b_g2"], circuit.wires // 256)
-    for_wires = 2 * piece_bytes(circuit) + max(subset, backend.msm_bytes(QUERIES["b_g2"], wide))
+    subset = 4 * circuit.wires + backend.msm_bytes(groups["b_g2"], circuit.wires // 256)
+    for_wires = 2 * piece_bytes(circuit) + max(subset, backend.msm_bytes(groups["b_g2"], wide))
     return Footprint(
         witness=witness_bytes(circuit),
         tables=tables,
-        points=sum(counts[wires_of(name)] * group.point_bytes for name, group in QUERIES.items()),
+        points=sum(counts[wires_of(name)] * group.point_bytes for name, group in groups.items()),
         work=_ROUNDING + (for_h + for_wires if runs_beside(backend, circuit) else max(for_h, for_wires)),
     )

@@ -7,17 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from dataclasses import dataclass, field
 
-from py_arkworks_bls12381 import G1Point, G2Point, Scalar
-
 from engine.backends.base import Backend, Pause, Vector
 from engine.backends.device import Array
-from engine.curves import BLS12_381
-from engine.errors import ProofError
-from engine.groth16.keys import KeySource, VerifyingKey
+from engine.errors import InputError, ProofError
+from engine.groth16.keys import KeySource, VerifyingKey, queries_of
 from engine.groth16.pieces import load_pieces, with_points
 from engine.groth16.plan import Plan, piece_bytes, runs_beside
-from engine.groth16.points import Point, decode
-from engine.groth16.qap import load_matrix, quotient
+from engine.groth16.qap import load_matrix, numerator_on_coset, quotient
+from engine.groth16.verify import write_proof
 from engine.progress import Progress, silent
 from engine.r1cs.circuit import A, B, C, Circuit
 from engine.r1cs.witness import Witness
@@ -57,7 +54,9 @@ class Prover:
         plan: Plan | None = None,
         progress: Progress = silent,
     ) -> None:
-        self.backend, self.circuit = backend, circuit
+        self.circuit = circuit
+        self.backend = backend = backend.over(circuit.field)
+        self._reduce = numerator_on_coset if circuit.h_on_coset else quotient
         self.runs_beside = runs_beside(backend, circuit)
         with backend.device.lasting():
             self._twiddles = backend.twiddles(circuit.domain)
@@ -110,8 +109,20 @@ class Prover:
 
     def check_witness(self, wires: Vector, sums: Sums) -> None:
         """Explains why these sums gave no valid proof: it raises an error if the witness is at fault."""
-        if (row := self.first_unsatisfied_row(wires)) is not None:
-            raise ProofError(f"the witness does not satisfy row {row}")
+        if self.circuit.has_c:
+            if (row := self.first_unsatisfied_row(wires)) is not None:
+                raise ProofError(f"the witness does not satisfy row {row}")
+        elif self._is_key_intact() and self.sums(wires) == sums:
+            raise InputError(
+                "the witness does not satisfy the constraints of this key. "
+                "With the circuit's .r1cs, `snarkjs wtns check` says which"
+            )
+
+    def _is_key_intact(self) -> bool:
+        """Almost any change to a point takes it off the curve."""
+        pieces, size = [*self._h_pieces, *self._wire_pieces], piece_bytes(self.circuit)
+        with closing(with_points(self.backend, pieces, size, "checked points", 0)) as loaded:
+            return all(self.backend.check_points(piece.group, points) is None for piece, points in loaded)
 
     def first_unsatisfied_row(self, wires: Vector) -> int | None:
         """Only this evaluates C."""
@@ -129,7 +140,7 @@ class Prover:
         with member.span("evaluation"):
             a, b = self._evaluate(member.wires)
         with member.span("ntt"):
-            h = quotient(self.backend, self._twiddles, a, b)
+            h = self._reduce(self.backend, self._twiddles, a, b)
         del a, b
         with (
             member.span("msm_h"),
@@ -164,11 +175,15 @@ class Prover:
 def assemble(key: VerifyingKey, sums: Sums) -> bytes:
     """Blinds the sums into a proof, which is not yet verified. A sum that is no point is an InputError."""
 
-    def total(kind: type[Point], query: str) -> Point:
-        return sum((decode(kind, part) for part in sums[query]), kind.identity())
-
-    r, s = (Scalar(secrets.randbelow(BLS12_381.scalars.order)) for _ in range(2))
-    a = key.alpha_g1 + total(G1Point, "a") + key.delta_g1 * r
-    b = key.beta_g2 + total(G2Point, "b_g2") + key.delta_g2 * s
-    c = total(G1Point, "h") + total(G1Point, "l") + a * s + (key.beta_g1 + total(G1Point, "b_g1")) * r
-    return a.to_compressed_bytes() + b.to_compressed_bytes() + c.to_compressed_bytes()
+    pairing, curve = key.pairing, key.pairing.curve
+    g1, g2, add, times = curve.g1, curve.g2, pairing.add, pairing.times
+    parts = {
+        query: [pairing.decode(group, part) for part in sums[query]]
+        for query, group in queries_of(curve).items()
+    }
+    r, s = (secrets.randbelow(curve.scalars.order) for _ in range(2))
+    a = add(g1, [key.alpha_g1, *parts["a"], times(g1, key.delta_g1, r)])
+    b = add(g2, [key.beta_g2, *parts["b_g2"], times(g2, key.delta_g2, s)])
+    b_g1 = add(g1, [key.beta_g1, *parts["b_g1"]])
+    c = add(g1, [*parts["h"], *parts["l"], times(g1, a, s), times(g1, b_g1, r)])
+    return write_proof(pairing, [a, b, c])

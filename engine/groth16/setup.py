@@ -6,7 +6,15 @@ from typing import BinaryIO
 from engine.backends.base import Backend
 from engine.backends.device import Array
 from engine.curves import Group, to_scalars
-from engine.groth16.keys import COUNT_BYTES, QUERIES, Reader, VerifyingKey, proving_key_bytes, wires_of
+from engine.groth16.keys import (
+    COUNT_BYTES,
+    QUERIES,
+    Reader,
+    VerifyingKey,
+    proving_key_bytes,
+    queries_of,
+    wires_of,
+)
 from engine.groth16.qap import lagrange_basis, load_ports, weigh_columns
 from engine.progress import Progress, silent
 from engine.r1cs.circuit import A, B, C, Circuit
@@ -20,7 +28,8 @@ class NewKey:
     """
 
     def __init__(self, backend: Backend, circuit: Circuit) -> None:
-        self._backend, self._circuit = backend, circuit
+        self._circuit = circuit
+        self._backend = backend = backend.over(circuit.field)
         field, g1, g2 = backend.field, backend.curve.g1, backend.curve.g2
         alpha, beta, gamma, delta, tau = (1 + secrets.randbelow(field.order - 1) for _ in range(5))
         self._alpha, self._beta, self._delta, self._tau = alpha, beta, delta, tau
@@ -32,11 +41,11 @@ class NewKey:
         parts = [self._encoded(group, backend.put(to_scalars([secret]))) for group, secret in fixed]
         inputs = self._encoded(g1, self._mixed(gamma)[: circuit.inputs])
         self.verifying_key = VerifyingKey.from_bytes(
-            b"".join([*parts, circuit.inputs.to_bytes(COUNT_BYTES), inputs])
+            b"".join([*parts, circuit.inputs.to_bytes(COUNT_BYTES), inputs]), backend.curve
         )
 
     def reader(self, backend: Backend, query: str) -> Reader:
-        table, exponents = self._tables[QUERIES[query]], self._exponents(query)
+        table, exponents = self._tables[queries_of(backend.curve)[query]], self._exponents(query)
 
         def read(first: int, out: Array) -> None:
             for start in range(0, len(out), backend.chunk):
@@ -51,6 +60,14 @@ class NewKey:
 
     def _exponents(self, query: str) -> Array:
         backend, circuit, field = self._backend, self._circuit, self._backend.field
+        if query == "h" and circuit.h_on_coset:
+            # The Lagrange polynomial of an odd point of the doubled domain is the coset's own, times
+            # (1 − X^n) / 2.
+            turned = self._tau * field.inverse(field.root_of_unity(2 * circuit.domain))
+            basis = lagrange_basis(backend, circuit.domain, turned)
+            factor = (1 - pow(self._tau, circuit.domain, field.order)) * field.inverse(2 * self._delta)
+            backend.combine(basis, factor, basis, 0, basis)
+            return basis
         if query == "h":
             vanishing = pow(self._tau, circuit.domain, field.order) - 1
             return backend.powers(self._tau, circuit.domain - 1, vanishing * field.inverse(self._delta))

@@ -1,48 +1,79 @@
-"""The verifier. It shares no arithmetic with the prover."""
+"""The verifier."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from py_arkworks_bls12381 import GT, G1Point, G2Point, Scalar
-
-from engine.curves import BLS12_381
+from engine.curves import Group
 from engine.errors import InputError, ProofError
-from engine.groth16.keys import VerifyingKey
-from engine.groth16.points import Point, decompress
+from engine.groth16.pairings import Pairing, Point
 from engine.tasks import Task
 
-PROOF_BYTES = 192
+
+@dataclass(frozen=True, eq=False)
+class Verifier:
+    """The points of a key that verification needs."""
+
+    pairing: Pairing
+    alpha_g1: Point
+    beta_g2: Point
+    gamma_g2: Point
+    delta_g2: Point
+    inputs: list[Point]
 
 
-def verify(key: VerifyingKey, inputs: Sequence[int], proof: bytes) -> None:
+def proof_groups(pairing: Pairing) -> dict[str, Group]:
+    return {"A": pairing.curve.g1, "B": pairing.curve.g2, "C": pairing.curve.g1}
+
+
+def proof_bytes(pairing: Pairing) -> int:
+    return sum(map(pairing.bytes_in_proof, proof_groups(pairing).values()))
+
+
+def write_proof(pairing: Pairing, points: Sequence[Point]) -> bytes:
+    return b"".join(map(pairing.to_proof, proof_groups(pairing).values(), points))
+
+
+def read_proof(pairing: Pairing, proof: bytes) -> list[Point]:
+    """A, B and C, each in its subgroup and not the identity."""
+    if len(proof) != proof_bytes(pairing):
+        raise ProofError(
+            f"a proof on {pairing.curve.name} has {proof_bytes(pairing)} bytes, not {len(proof)}"
+        )
+    points = []
+    for name, group in proof_groups(pairing).items():
+        size = pairing.bytes_in_proof(group)
+        try:
+            points.append(pairing.from_proof(group, proof[:size]))
+        except InputError as error:
+            raise ProofError(f"{name} is {error}") from None
+        proof = proof[size:]
+    return points
+
+
+def verify(key: Verifier, inputs: Sequence[int], proof: bytes) -> None:
     """Raises ProofError unless the proof is valid. `inputs` leaves out the constant one."""
+    pairing, order = key.pairing, key.pairing.curve.scalars.order
     if len(inputs) + 1 != len(key.inputs):
         raise InputError(f"the key is for {len(key.inputs) - 1} public inputs, not {len(inputs)}")
-    if not all(0 <= value < BLS12_381.scalars.order for value in inputs):
+    if not all(0 <= value < order for value in inputs):
         raise ProofError("a public input is outside the field")
-    if len(proof) != PROOF_BYTES:
-        raise ProofError(f"a proof has {PROOF_BYTES} bytes, not {len(proof)}")
-    a, b, c = (
-        _point(G1Point, "A", proof[:48]),
-        _point(G2Point, "B", proof[48:144]),
-        _point(G1Point, "C", proof[144:]),
-    )
-    statement = G1Point.multiexp_unchecked(key.inputs, [Scalar(value) for value in (1, *inputs)])
-    if not GT.pairing_check([-a, key.alpha_g1, statement, c], [b, key.beta_g2, key.gamma_g2, key.delta_g2]):
+    a, b, c = read_proof(pairing, proof)
+    g1 = [
+        pairing.times(pairing.curve.g1, a, order - 1),
+        key.alpha_g1,
+        pairing.combine(key.inputs, [1, *inputs]),
+        c,
+    ]
+    if not pairing.is_one(g1, [b, key.beta_g2, key.gamma_g2, key.delta_g2]):
         raise ProofError("the pairing check fails")
 
 
-def verify_partitions(key: VerifyingKey, task: Task, proof: bytes) -> None:
-    if len(proof) != (size := PROOF_BYTES * task.partitions):
-        raise ProofError(f"it has {len(proof):,} bytes, and this statement's has {size:,}")
+def verify_partitions(key: Verifier, task: Task, proof: bytes) -> None:
+    each = proof_bytes(key.pairing)
+    if len(proof) != each * task.partitions:
+        raise ProofError(f"it has {len(proof):,} bytes, and this statement's has {each * task.partitions:,}")
     for partition in range(task.partitions):
         try:
-            verify(key, task.public_inputs(partition), proof[partition * PROOF_BYTES :][:PROOF_BYTES])
+            verify(key, task.public_inputs(partition), proof[partition * each :][:each])
         except ProofError as error:
             raise ProofError(f"partition {partition}: {error}") from None
-
-
-def _point(kind: type[Point], name: str, data: bytes) -> Point:
-    try:
-        return decompress(kind, data)
-    except InputError as error:
-        raise ProofError(f"{name} is {error}") from None

@@ -15,7 +15,7 @@ from engine.backends.choice import count_gpus, open_backend
 from engine.backends.device import CardMemory
 from engine.catalog import Catalog
 from engine.config import BackendName, Settings
-from engine.curves import BLS12_381
+from engine.curves import BLS12_381, Field
 from engine.groth16.keys import KeySource
 from engine.groth16.plan import Footprint, Plan, footprint
 from engine.groth16.prove import Prover, Sums
@@ -56,8 +56,9 @@ class DeviceWorker:
         batch = settings.pipeline.batch
         self._critical = Lane(self.backend, "critical", 2, batch, self._announce)
         self._normal = Lane(self.backend, "compute", 0, batch, self._announce, yields_to=self._critical)
+        self._warmed: set[str] = set()
         with self._on_stream("critical"):
-            self.backend.warm_up()
+            self._warm_up(self.backend.field, self._progress(None))
         note("up", self.describe())
 
     def count_gpus(self) -> int:
@@ -89,6 +90,7 @@ class DeviceWorker:
         with self._on_stream(f"load {circuit}"):
             gc.collect()
             try:
+                self._warm_up(self.catalog.circuit(circuit).field, progress)
                 key = self.key(circuit, progress)
                 self._provers[circuit] = self.prover(circuit, key, plan, progress)
                 return key.verifying_key.packed
@@ -135,6 +137,12 @@ class DeviceWorker:
         lane = self._lane(order)
         with lane.computing, self._on_stream(lane.name, lane.urgency):
             self._provers[order.circuit].check_witness(self._upload(order), sums)
+
+    def _warm_up(self, field: Field, progress: Progress) -> None:
+        """A curve that no circuit uses costs no compilation."""
+        if field.type not in self._warmed:
+            self.backend.over(field).warm_up(progress)
+            self._warmed.add(field.type)
 
     def _lane(self, order: Order) -> Lane:
         return self._critical if order.is_critical else self._normal

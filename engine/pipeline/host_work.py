@@ -22,7 +22,7 @@ class Synthesiser:
         self._last: tuple[int, Task] | None = None
 
     def prepare(self, circuit: str) -> None:
-        self._catalog.circuit(circuit)
+        self._catalog.prepare(circuit)
 
     def parse(self, job: int, payload: Payload, spool_folder: Path) -> Statement:
         task = self._task(job, payload, spool_folder)

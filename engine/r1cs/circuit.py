@@ -53,14 +53,22 @@ class Circuit:
     """What a witness starts from, by name: places of bits, and positions among the wide wires."""
     watched: dict[str, Indices]
     """Positions among the wide wires of results that the caller checks."""
+    h_on_coset: bool = False
+    """Whether the key's h query is for values on the coset, as snarkjs's is, and not for coefficients."""
 
     @property
     def domain(self) -> int:
         return 1 << (self.rows - 1).bit_length()
 
+    @property
+    def has_c(self) -> bool:
+        """Proving does not need C, so a circuit that comes from a key has none."""
+        return all(len(template.matrices) > C for template in self.templates)
+
     def counts(self) -> dict[str, int]:
         sizes = {"rows": self.rows, "inputs": self.inputs, "aux": self.wires - self.inputs}
-        return sizes | {"h": self.domain - 1} | {name: count_members(q) for name, q in self.queries.items()}
+        h = self.domain if self.h_on_coset else self.domain - 1
+        return sizes | {"h": h} | {name: count_members(q) for name, q in self.queries.items()}
 
     def matrix(self, which: int) -> Matrix:
         """A, B or C: from wires to rows."""

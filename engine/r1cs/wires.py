@@ -60,6 +60,10 @@ def to_members(is_member: NDArray[np.bool_]) -> Members:
     return np.stack([masks, np.cumsum(counts, dtype=np.uint32) - counts], axis=1)
 
 
+def to_places(members: Members) -> NDArray[np.intp]:
+    return np.flatnonzero(np.unpackbits(members[:, 0].copy().view(np.uint8), bitorder="little"))
+
+
 def count_members(members: Members) -> int:
     mask, before = members[-1].tolist()
     return int(before + mask.bit_count())

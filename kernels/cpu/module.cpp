@@ -10,6 +10,7 @@
 #include "../vectors.hpp"
 #include "msm.hpp"
 #include "ntt.hpp"
+#include "pairing.hpp"
 #include "witness.hpp"
 
 namespace nb = nanobind;
@@ -47,14 +48,19 @@ void bind(nb::module_& module, const std::string& name, void (*kernel)(Args...))
 template <class F>
 void bind_scalars(nb::module_& module, const std::string& field) {
   BIND(, outer_product), BIND(, multiply), BIND(, combine), BIND(, bit_reverse), BIND(, first_difference);
-  BIND(, keep_members), BIND(, rank_places), BIND(, apply_matrix), BIND(cpu, ntt), BIND(cpu, solve);
+  BIND(, keep_members), BIND(, rank_places), BIND(, apply_matrix), BIND(cpu, ntt);
 }
 
 template <class F>
 void bind_group(nb::module_& module, const std::string& field) {
-  BIND(, decode_points), BIND(, encode_points), BIND(, tabulate_base), BIND(, multiply_base),
-      BIND(, normalise);
+  BIND(, decode_points), BIND(, check_points), BIND(, encode_points), BIND(, tabulate_base),
+      BIND(, multiply_base), BIND(, normalise);
   BIND(cpu, msm), BIND(cpu, subset_sum), BIND(cpu, join_windows);
+}
+
+template <class F>
+void bind_single_points(nb::module_& module, const std::string& field) {
+  BIND(cpu, times), BIND(cpu, add_points);
 }
 
 NB_MODULE(_native, module) {
@@ -63,4 +69,12 @@ NB_MODULE(_native, module) {
   bind_scalars<bls12_381::Fr>(module, "bls12_381::Fr");
   bind_group<bls12_381::Fq>(module, "bls12_381::Fq");
   bind_group<bls12_381::Fq2>(module, "bls12_381::Fq2");
+  bind(module, "solve<bls12_381::Fr>", cpu::solve<bls12_381::Fr>);
+
+  bind_scalars<bn254::Fr>(module, "bn254::Fr");
+  bind_group<bn254::Fq>(module, "bn254::Fq");
+  bind_group<bn254::Fq2>(module, "bn254::Fq2");
+  bind_single_points<bn254::Fq>(module, "bn254::Fq");
+  bind_single_points<bn254::Fq2>(module, "bn254::Fq2");
+  bind(module, "pairing_check", bn254::pairing_check);
 }

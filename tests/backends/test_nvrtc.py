@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from engine.backends.nvrtc import compile_kernel, kernel_names
-from engine.curves import BLS12_381
+from engine.curves import CURVES
 from engine.errors import DeviceError
 
 pytest.importorskip("cuda.bindings.nvrtc", reason="needs the cuda12 or cuda13 extra, but no GPU")
@@ -14,9 +14,10 @@ BETWEEN = [pytest.param(between, marks=pytest.mark.slow) for between in ("80", "
 
 
 @pytest.mark.parametrize("architecture", ["75", "90", "120", *BETWEEN])
-def test_every_kernel_compiles(architecture):
+@pytest.mark.parametrize("curve", CURVES, ids=lambda curve: curve.name)
+def test_every_kernel_compiles(architecture, curve):
     with ThreadPoolExecutor(4) as pool:
-        for compiled in pool.map(lambda name: compile_kernel(name, architecture), kernel_names(BLS12_381)):
+        for compiled in pool.map(lambda name: compile_kernel(name, architecture), kernel_names(curve)):
             assert compiled.cubin.startswith(b"\x7fELF")
             assert compiled.symbol.encode() in compiled.cubin
 

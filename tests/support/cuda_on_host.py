@@ -32,18 +32,23 @@ class HostDevice(Host):
 
     def __init__(self, kernels, folder):
         super().__init__("cuda (on the host)")
-        self._one_at_a_time = threading.Lock()
+        self._one_at_a_time, self._folder, self._kernels = threading.Lock(), folder, {}
+        self.load_kernels(kernels)
+
+    def load_kernels(self, kernels, progress=None):
+        if not (kernels := [name for name in kernels if name not in self._kernels]):
+            return
         lines = [f'#include "{Path(__file__).with_suffix(".hpp")}"', f'#include "{main_source()}"']
         lines += [
             f'extern "C" bool kernel{i}(const Launch* l) {{ return launch({name}, *l); }}'
             for i, name in enumerate(kernels)
         ]
-        source, library = folder / "kernels.cpp", folder / "kernels.so"
+        source, library = (self._folder / f"{len(self._kernels)}.{suffix}" for suffix in ("cpp", "so"))
         source.write_text("\n".join(lines))
         compiler = os.environ.get("CXX", "c++")
         subprocess.run([compiler, "-std=c++17", "-O1", "-shared", "-fPIC", source, "-o", library], check=True)
         loaded = ctypes.CDLL(library)
-        self._kernels = {name: loaded[f"kernel{i}"] for i, name in enumerate(kernels)}
+        self._kernels |= {name: loaded[f"kernel{i}"] for i, name in enumerate(kernels)}
 
     def launch(self, kernel, blocks, threads, arguments):
         values, sizes = np.array([self._pass(argument) for argument in arguments], np.uint64).T.copy()

@@ -1,0 +1,1 @@
+"""circom circuits, from the files that circom and snarkjs make."""

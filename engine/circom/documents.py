@@ -1,0 +1,127 @@
+"""snarkjs's JSON: proofs, public signals and verification keys."""
+
+import re
+from typing import Any
+
+from engine.circom.signals import parse_exactly
+from engine.circom.zkey import MAX_PUBLIC
+from engine.curves import Curve, Group
+from engine.errors import InputError, ProofError, about
+from engine.groth16.pairings import PAIRINGS, Pairing, Point
+from engine.groth16.verify import Verifier, proof_bytes, proof_groups, read_proof, write_proof
+
+_PROOF_FIELDS = {"A": "pi_a", "B": "pi_b", "C": "pi_c"}
+_OTHER_NAMES = {"bn254": "bn128", "altbn128": "bn128"}
+_NUMBER = re.compile(r"[0-9]{1,200}|0x[0-9a-f]{1,200}", re.IGNORECASE | re.ASCII)
+
+
+def proof_document(proof: bytes) -> dict[str, Any]:
+    pairing = next(pairing for pairing in PAIRINGS.values() if proof_bytes(pairing) == len(proof))
+    points = zip(proof_groups(pairing).items(), read_proof(pairing, proof), strict=True)
+    document = {
+        _PROOF_FIELDS[name]: _to_json(group, pairing.encode(group, point)) for (name, group), point in points
+    }
+    return document | {"protocol": "groth16", "curve": pairing.curve.name}
+
+
+def read_proof_document(data: bytes, pairing: Pairing | None = None) -> bytes:
+    """rapidsnark's name no curve, and are taken to be on `pairing`'s, or else on BN254."""
+    document = _object(data, "pi_a", "a proof")
+    own = _pairing_of(document, pairing.curve.name if pairing else "bn128")
+    if pairing not in (None, own):
+        raise ProofError(f"it is on {own.curve.name}, and the key is not")
+    encoded = {
+        name: _from_json(own.curve, group, document, _PROOF_FIELDS[name])
+        for name, group in proof_groups(own).items()
+    }
+    points = []
+    for name, group in proof_groups(own).items():
+        try:
+            points.append(_decode(own, group, encoded[name]))
+        except InputError as error:
+            raise ProofError(f"{name} is {error}") from None
+    return write_proof(own, points)
+
+
+def read_public(data: bytes) -> list[int]:
+    if not isinstance(document := parse_exactly(data), list):
+        raise InputError("not a list of public signals")
+    return [_number(value, f"signal {at}") for at, value in enumerate(document)]
+
+
+def read_verification_key(data: bytes) -> Verifier:
+    document = _object(data, "IC", "a verification key")
+    pairing = _pairing_of(document, "bn128")
+    g1, g2 = pairing.curve.g1, pairing.curve.g2
+
+    def point(group: Group, within: dict[str, Any], name: str) -> Point:
+        encoded = _from_json(pairing.curve, group, within, name)
+        with about(name):
+            return _decode(pairing, group, encoded)
+
+    if not isinstance(document["IC"], list) or not 0 < len(document["IC"]) <= MAX_PUBLIC + 1:
+        raise InputError(f"IC must be a list of 1 to {MAX_PUBLIC + 1:,} points")
+    inputs = {f"IC[{at}]": value for at, value in enumerate(document["IC"])}
+    if _number(document.get("nPublic"), "nPublic") != len(inputs) - 1:
+        raise InputError("nPublic is not one less than the length of IC")
+    beta, gamma, delta = (point(g2, document, f"vk_{name}_2") for name in ("beta", "gamma", "delta"))
+    return Verifier(
+        pairing,
+        point(g1, document, "vk_alpha_1"),
+        beta,
+        gamma,
+        delta,
+        [point(g1, inputs, name) for name in inputs],
+    )
+
+
+def _object(data: bytes, field: str, what: str) -> dict[str, Any]:
+    document = parse_exactly(data)
+    if (
+        isinstance(document, dict)
+        and isinstance(protocol := document.get("protocol"), str)
+        and protocol != "groth16"
+    ):
+        raise InputError(f"is for the protocol {protocol[:20]!r}, and not groth16")
+    if not isinstance(document, dict) or field not in document:
+        raise InputError(f"not {what} as snarkjs writes one: it has no {field}")
+    return document
+
+
+def _pairing_of(document: dict[str, Any], default: str) -> Pairing:
+    name = re.sub("[-_ ]", "", str(document.get("curve", default)).lower())
+    if not (pairing := PAIRINGS.get(_OTHER_NAMES.get(name, name))):
+        raise InputError(f"is for a curve other than {' and '.join(PAIRINGS)}")
+    return pairing
+
+
+def _decode(pairing: Pairing, group: Group, encoded: bytes | None) -> Point:
+    if encoded is None or encoded == group.identity:
+        raise InputError("the identity" if encoded else "not a point on the curve")
+    return pairing.decode(group, encoded)
+
+
+def _to_json(group: Group, encoded: bytes) -> list[Any]:
+    size = group.point_bytes // 2 // group.degree
+    parts = [str(int.from_bytes(encoded[at : at + size])) for at in range(0, len(encoded), size)]
+    return [*parts, "1"] if group.degree == 1 else [parts[1::-1], parts[:1:-1], ["1", "0"]]
+
+
+def _from_json(curve: Curve, group: Group, within: dict[str, Any], name: str) -> bytes | None:
+    """None for numbers that are not an affine point's coordinates."""
+    point = within.get(name)
+    coordinates = [c if group.degree == 2 else [c] for c in point] if isinstance(point, list) else []
+    if len(coordinates) != 3 or not all(isinstance(c, list) and len(c) == group.degree for c in coordinates):
+        raise InputError(f"{name} is not a point as snarkjs writes one")
+    x, y, z = ([_number(part, name) for part in reversed(coordinate)] for coordinate in coordinates)
+    if not any(z):
+        return group.identity
+    if z != [0, 1][-group.degree :] or max(x + y) >= curve.modulus:
+        return None
+    return b"".join(part.to_bytes(group.point_bytes // 2 // group.degree) for part in x + y)
+
+
+def _number(value: Any, name: str) -> int:
+    if not isinstance(value, str) or not _NUMBER.fullmatch(value):
+        raise InputError(f"{name} is not a whole number from 0 up")
+    return int(value, 16 if value[:2].lower() == "0x" else 10)

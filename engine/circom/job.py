@@ -1,0 +1,132 @@
+"""The `circom` kind of job, and the circuits that the operator has registered for it."""
+
+import functools
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from engine.cache import cached, hash_sources
+from engine.circom import wtns
+from engine.circom.documents import proof_document, read_proof_document
+from engine.circom.witness import compute_witness, load_program
+from engine.circom.zkey import Zkey, ZkeySource
+from engine.config import Circom, CircuitFiles
+from engine.curves import Scalars, curve_of, to_integers
+from engine.errors import InputError, about
+from engine.groth16.keys import VerifyingKey
+from engine.r1cs.circuit import Circuit
+from engine.r1cs.witness import Witness
+from engine.tasks import Encoded, Kind, Source
+
+_SOURCES = hash_sources("curves.py", "r1cs/*.py", "circom/rows.py", "circom/zkey.py")
+
+
+class CircomJob(Kind, frozen=True):
+    circuit: Annotated[str, Meta(max_length=255)]
+
+    @staticmethod
+    def encode(proof: bytes, public_inputs: list[int]) -> Encoded:
+        return Encoded(proof_document(proof), [str(value) for value in public_inputs])
+
+    @staticmethod
+    def decode(file: bytes) -> bytes:
+        return read_proof_document(file)
+
+
+@dataclass(frozen=True)
+class Registered:
+    name: str
+    zkey: Path
+    wasm: Path | None
+    limits: Circom
+    key_id: str | None
+    """Of the key that was there at the start, which every worker must still find. None if none was."""
+
+    @classmethod
+    def of(cls, name: str, files: CircuitFiles, limits: Circom) -> "Registered":
+        key_id = None
+        # A circuit whose key is unusable fails its own jobs, and no others.
+        with suppress(InputError):
+            key_id = _key_id(Zkey.open(files.zkey))
+        return cls(name, files.zkey, files.wasm, limits, key_id)
+
+    def circuit(self) -> Circuit:
+        return _load_circuit(self)
+
+    def prepare(self) -> None:
+        self.circuit()
+        if self.wasm:
+            load_program(self.wasm)
+
+    def verifying_key(self) -> VerifyingKey:
+        zkey = self.open()
+        with about(self.zkey):
+            return zkey.verifying_key()
+
+    def proving_key(self) -> ZkeySource:
+        return ZkeySource(self.zkey, self.open(), self.circuit())
+
+    def open(self) -> Zkey:
+        zkey = Zkey.open(self.zkey)
+        if _key_id(zkey) != self.key_id:
+            raise InputError(
+                f"{self.zkey}: has changed since cuzk started. Start it again to use the new key"
+            )
+        return zkey
+
+
+@dataclass
+class CircomTask:
+    """Its input is not read until the witness is wanted. The public signals come out of that witness."""
+
+    registered: Registered
+    inputs: Sequence[Source] = field(repr=False)
+    partitions: int = 1
+    note: str | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.inputs) != 1:
+            raise InputError("a circom job has one input: a .wtns file or an input.json")
+
+    @property
+    def circuit_name(self) -> str:
+        return self.registered.name
+
+    def public_inputs(self, partition: int) -> list[int]:
+        return to_integers(self._values[1 : self.registered.circuit().inputs])
+
+    def witness(self, circuit: Circuit, partition: int, out: Witness | None = None) -> Witness:
+        if out is None:
+            return Witness(np.zeros(len(circuit.wide), np.uint32), self._values.copy())
+        out.bits[:], out.numbers[:] = 0, self._values
+        return out
+
+    @functools.cached_property
+    def _values(self) -> Scalars:
+        source, registered, circuit = self.inputs[0], self.registered, self.registered.circuit()
+        curve = curve_of(circuit.field)
+        with about(source.name):
+            if source.data.startswith(wtns.MAGIC.encode()) or source.name.lower().endswith(".wtns"):
+                return wtns.read_wtns(source.data, curve, circuit.wires)
+            if not registered.wasm:
+                raise InputError("not a .wtns file. To prove from an input.json, give the circuit's wasm too")
+            return compute_witness(registered.wasm, source.data, curve, circuit.wires, registered.limits)
+
+
+def _key_id(zkey: Zkey) -> str:
+    return hashlib.sha256(zkey.head).hexdigest()[:16]
+
+
+@functools.lru_cache(64)
+def _load_circuit(registered: Registered) -> Circuit:
+    zkey = registered.open()
+    with about(registered.zkey):
+        status = registered.zkey.stat()
+        version = (registered.key_id, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return cached("circuits", [repr(version).encode(), _SOURCES], zkey.circuit)

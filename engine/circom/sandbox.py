@@ -1,0 +1,181 @@
+"""Running a circuit's .wasm, which is given no way to reach the host."""
+
+import functools
+import importlib.metadata
+import platform
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+import wasmtime
+
+from engine.cache import cached
+from engine.config import Circom, format_size
+from engine.curves import SCALAR_WORDS, Scalars
+from engine.errors import InputError
+
+_FERRIED = 2**15
+"""The values that fit in the memory of ferry.wat."""
+_LONGEST_MESSAGE = 200
+_FAULTS = {3: "a signal is given twice", 4: "an assertion fails"}
+_OUT_OF_MEMORY = 5
+
+
+class ProgramError(InputError):
+    """The .wasm is at fault, and not the input."""
+
+
+class Program:
+    """A compiled .wasm. It runs once at a time, since a time limit ends all runs of its engine."""
+
+    def __init__(self, code: bytes) -> None:
+        config = wasmtime.Config()
+        config.epoch_interruption = True
+        config.wasm_threads = config.wasm_multi_memory = config.wasm_memory64 = False
+        self.engine, self.running = wasmtime.Engine(config), threading.Lock()
+        if not code.startswith(b"\0asm"):
+            raise InputError("not a WebAssembly file")
+        try:
+            self.module = self._compile(code)
+        except wasmtime.WasmtimeError:
+            raise InputError("damaged: not valid WebAssembly") from None
+        self.ferry = wasmtime.Module(self.engine, (files(__package__) / "ferry.wat").read_text())
+
+    def _compile(self, code: bytes) -> wasmtime.Module:
+        compile_here = functools.cache(lambda: wasmtime.Module(self.engine, code))
+        key = [code, importlib.metadata.version("wasmtime").encode(), platform.node().encode()]
+        machine_code = cached("programs", key, lambda: bytes(compile_here().serialize()))
+        try:
+            return wasmtime.Module.deserialize(self.engine, machine_code)
+        except wasmtime.WasmtimeError:
+            # It was made for another processor.
+            return compile_here()
+
+    @contextmanager
+    def run(self, limits: Circom) -> Iterator["Run"]:
+        """Every run has fresh memory, so nothing of one job's witness is there for the next."""
+        alarm = threading.Timer(limits.seconds, self.engine.increment_epoch)
+        with self.running, wasmtime.Store(self.engine) as store:
+            store.set_limits(
+                memory_size=max(limits.memory, 2**20), table_elements=2**20, memories=2, tables=4
+            )
+            store.set_epoch_deadline(1)
+            alarm.start()
+            try:
+                yield Run(self, store, limits)
+            except wasmtime.Trap as trap:
+                if trap.trap_code == wasmtime.TrapCode.INTERRUPT:
+                    raise InputError(
+                        f"the witness takes longer than the {limits.seconds:g} s of circom.seconds"
+                    ) from None
+                cause = trap.trap_code.name.lower().replace("_", " ") if trap.trap_code else "a trap"
+                raise InputError(f"the circuit stops on this input: {cause}") from None
+            finally:
+                alarm.cancel()
+                alarm.join()
+
+
+class Run:
+    """One computation of a witness, by the interface that circom 2 gives every circuit."""
+
+    def __init__(self, program: Program, store: wasmtime.Store, limits: Circom) -> None:
+        self._store, self._limits, self._where = store, limits, ""
+        self._circuit = self._instantiate(program.module, self._runtime(program.engine))
+        linker = wasmtime.Linker(program.engine)
+        linker.define_instance(store, "circuit", self._circuit)
+        self._ferry: Any = self._instantiate(program.ferry, linker).exports(store)
+        self.call("init", 0)
+
+    def call(self, name: str, *arguments: int) -> Any:
+        try:
+            function = self._circuit.exports(self._store).get(name)
+            if isinstance(function, wasmtime.Func):
+                return function(self._store, *arguments)
+        except (wasmtime.WasmtimeError, TypeError):
+            pass
+        raise ProgramError(
+            f"not a circuit from a current circom 2: it has no function {name} of the usual type"
+        )
+
+    def number(self, name: str, *arguments: int) -> int:
+        if not isinstance(result := self.call(name, *arguments), int):
+            raise ProgramError(f"not a circuit from a current circom 2: {name} gives no number")
+        return result % 2**32
+
+    def prime(self) -> int:
+        if self.number("getFieldNumLen32") != 8:
+            return 0
+        self.call("getRawPrime")
+        return sum(self.number("readSharedRWMemory", word) << 32 * word for word in range(8))
+
+    def signal_size(self, name: str) -> int:
+        """0 if the circuit has no such input."""
+        size = self.number("getInputSignalSize", *_hash(name))
+        return size if size < 2**31 else 0
+
+    def set_signal(self, name: str, values: Scalars) -> None:
+        """The circuit computes as soon as it has its last value."""
+        for first in range(0, len(values), _FERRIED):
+            part = values[first : first + _FERRIED]
+            self._ferried()[: len(part)] = part
+            self._ferry["put"](self._store, *_hash(name), first, first + len(part))
+
+    def read_witness(self, out: Scalars) -> None:
+        for first in range(0, len(out), _FERRIED):
+            part = out[first : first + _FERRIED]
+            self._ferry["take"](self._store, first, first + len(part))
+            part[:] = self._ferried()[: len(part)]
+
+    def _ferried(self) -> Scalars:
+        return np.frombuffer(self._ferry["memory"].get_buffer_ptr(self._store), np.uint64).reshape(
+            -1, SCALAR_WORDS
+        )
+
+    def _runtime(self, engine: wasmtime.Engine) -> wasmtime.Linker:
+        """All that the circuit can call. What it logs is dropped, since that may be private."""
+        linker, nothing = wasmtime.Linker(engine), wasmtime.FuncType([], [])
+        takes_number = wasmtime.FuncType([wasmtime.ValType.i32()], [])
+        linker.define_func("runtime", "exceptionHandler", takes_number, self._fail)
+        linker.define_func("runtime", "printErrorMessage", nothing, self._note_place)
+        linker.define_func("runtime", "printDebug", takes_number, lambda value: None)
+        for name in ("writeBufferMessage", "showSharedRWMemory"):
+            linker.define_func("runtime", name, nothing, lambda: None)
+        return linker
+
+    def _instantiate(self, module: wasmtime.Module, linker: wasmtime.Linker) -> wasmtime.Instance:
+        try:
+            return linker.instantiate(self._store, module)
+        except wasmtime.WasmtimeError as error:
+            if "exceeds memory limits" in str(error):
+                raise ProgramError(self._too_little_memory()) from None
+            raise ProgramError(
+                "not a circuit from a current circom 2, or it wants more of the host than one"
+            ) from None
+
+    def _note_place(self) -> None:
+        """The innermost template comes first."""
+        if not self._where and hasattr(self, "_circuit"):
+            codes = (self.number("getMessageChar") % 128 for _ in range(_LONGEST_MESSAGE))
+            message = bytes(iter(lambda: next(codes, 0), 0)).decode()
+            if match := re.search(r"template (\S+?)(?:_\d+)? line: (\d+)", message):
+                self._where = f" in the template {match[1]!r}, line {match[2]}"
+
+    def _fail(self, code: int) -> None:
+        if code == _OUT_OF_MEMORY:
+            raise InputError(self._too_little_memory())
+        raise InputError(_FAULTS.get(code, "the circuit refuses its inputs") + self._where)
+
+    def _too_little_memory(self) -> str:
+        return f"the witness needs more than the {format_size(self._limits.memory)} of circom.memory"
+
+
+def _hash(name: str) -> tuple[int, int]:
+    """The halves of FNV-1a, by which a circuit knows its inputs. It keeps no names."""
+    value = 0xCBF29CE484222325
+    for character in name:
+        value = (value ^ ord(character)) * 0x100000001B3 % 2**64
+    return divmod(value, 2**32)

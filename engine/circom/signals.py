@@ -1,0 +1,114 @@
+"""A circuit's input.json, read as circom's own tools read it, but with no number rounded."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from engine.errors import InputError
+
+MAX_BYTES = 2**26
+_LONGEST_NAME = 1000
+_NUMBER = re.compile(r"([+-]?)(?:0x([0-9a-f]+)|0o([0-7]+)|0b([01]+)|([0-9]+))", re.IGNORECASE | re.ASCII)
+_BASES = (16, 8, 2, 10)
+# Python converts a long decimal in quadratic time, and refuses a very long one.
+_DIGITS_AT_A_TIME = 500
+
+
+class _Inexact:
+    """A bare number with a point or an exponent."""
+
+    def __init__(self, text: str) -> None:
+        pass
+
+
+def parse_exactly(data: bytes) -> Any:
+    """JSON whose integers stay text. Errors quote no value."""
+    if len(data) > MAX_BYTES:
+        raise InputError(f"larger than the limit of {MAX_BYTES:,} bytes")
+    try:
+        text = data.decode("utf-8-sig")
+        return json.loads(
+            text, parse_int=str, parse_float=_Inexact, parse_constant=_Inexact, object_pairs_hook=_to_dict
+        )
+    except UnicodeDecodeError:
+        raise InputError("not JSON text in UTF-8") from None
+    except RecursionError:
+        raise InputError("the JSON is nested too deeply") from None
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}"
+        ) from None
+
+
+def read_signals(data: bytes, order: int) -> dict[str, list[int]]:
+    """Each signal's values, in the order of its indices. A bus's fields have names such as `p[0].x`."""
+    document = parse_exactly(data)
+    if not isinstance(document, dict):
+        raise InputError("must be a JSON object with a key for each input signal")
+    try:
+        named = _to_dict([signal for name, value in document.items() for signal in _signals(name, value)])
+    except RecursionError:
+        raise InputError("the JSON is nested too deeply") from None
+    return {
+        name: [_to_number(name, at, v, order) for at, v in enumerate(values)]
+        for name, values in named.items()
+    }
+
+
+def quoted(name: str) -> str:
+    return repr(name[:80])
+
+
+def _to_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = {}
+    for name, value in pairs:
+        if name in found:
+            raise InputError(f"{quoted(name)} is given twice")
+        found[name] = value
+    return found
+
+
+def _signals(name: str, value: Any) -> Iterator[tuple[str, list[Any]]]:
+    if len(name) > _LONGEST_NAME:
+        raise InputError(f"the name {quoted(name)}… is longer than the limit of {_LONGEST_NAME:,} characters")
+    first = value
+    while isinstance(first, list) and first:
+        first = first[0]
+    if isinstance(value, dict):
+        for field, inner in value.items():
+            yield from _signals(f"{name}.{field}", inner)
+    elif isinstance(first, dict):
+        for index, inner in enumerate(value):
+            yield from _signals(f"{name}[{index}]", inner)
+    else:
+        yield name, _flattened(value, [])
+
+
+def _flattened(value: Any, into: list[Any]) -> list[Any]:
+    if isinstance(value, list):
+        for inner in value:
+            _flattened(inner, into)
+    else:
+        into.append(value)
+    return into
+
+
+def _to_number(name: str, at: int, value: Any, order: int) -> int:
+    if isinstance(value, bool):
+        return int(value)
+    if not (match := isinstance(value, str) and _NUMBER.fullmatch(value.strip())):
+        fault = (
+            "has a point or an exponent. Write out all its digits"
+            if isinstance(value, _Inexact)
+            else "is not an integer"
+        )
+        raise InputError(f"value {at:,} of the signal {quoted(name)} {fault}")
+    base, digits = next(
+        (base, digits) for base, digits in zip(_BASES, match.groups()[1:], strict=True) if digits
+    )
+    number = 0
+    for start in range(0, len(digits), _DIGITS_AT_A_TIME):
+        part = digits[start : start + _DIGITS_AT_A_TIME]
+        number = (number * base ** len(part) + int(part, base)) % order
+    return -number % order if match[1] == "-" else number

@@ -1,0 +1,84 @@
+"""A witness from a circuit's .wasm and its input signals."""
+
+import functools
+import itertools
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from engine.circom.container import check_field, map_file
+from engine.circom.sandbox import Program, ProgramError, Run
+from engine.circom.signals import quoted, read_signals
+from engine.circom.wtns import check_count, check_values
+from engine.config import Circom
+from engine.curves import SCALAR_WORDS, Curve, Scalars, to_scalars
+from engine.errors import InputError, about
+
+_MAX_PROGRAM_BYTES = 2**30
+_MOST_SYMBOLS = 10**6
+
+
+def compute_witness(wasm: Path, data: bytes, curve: Curve, wires: int, limits: Circom) -> Scalars:
+    """From the text of an input.json, for a key with that curve and so many signals."""
+    signals, values = read_signals(data, curve.scalars.order), np.empty((wires, SCALAR_WORDS), np.uint64)
+    try:
+        with load_program(wasm).run(limits) as run:
+            with about(wasm):
+                check_field(run.prime(), curve)
+                check_count(run.number("getWitnessSize"), wires)
+            _check_signals(run, signals, wasm)
+            for name, given in signals.items():
+                run.set_signal(name, to_scalars(given))
+            run.read_witness(values)
+    except ProgramError as error:
+        raise InputError(f"{wasm}: {error}") from None
+    check_values(values, curve)
+    return values
+
+
+def load_program(wasm: Path) -> Program:
+    with about(wasm):
+        status = wasm.stat()
+        if status.st_size > _MAX_PROGRAM_BYTES:
+            raise InputError(f"larger than the limit of {_MAX_PROGRAM_BYTES:,} bytes")
+        return _load_program(wasm, (status.st_ino, status.st_size, status.st_ctime_ns))
+
+
+@functools.lru_cache(8)
+def _load_program(wasm: Path, version: object) -> Program:
+    return Program(bytes(map_file(wasm)))
+
+
+def _check_signals(run: Run, signals: Mapping[str, list[int]], wasm: Path) -> None:
+    for name, given in signals.items():
+        if not (size := run.signal_size(name)) or size != len(given):
+            fault = (
+                f"has {size:,} value{'s' * (size != 1)}, and {len(given):,} are given"
+                if size
+                else "is not an input of the circuit"
+            )
+            raise InputError(f"the signal {quoted(name)} {fault}")
+    count, needed = sum(map(len, signals.values())), run.number("getInputSize")
+    if count < needed:
+        missing = _find_missing(run, signals, wasm)
+        hint = "" if missing else ". Put circom's .sym file beside the .wasm to see its name"
+        what = f"the signal {quoted(missing)}" if missing else "a signal"
+        raise InputError(
+            f"{what} is missing: {count:,} of the circuit's {needed:,} input values are given{hint}"
+        )
+
+
+def _find_missing(run: Run, signals: Mapping[str, list[int]], wasm: Path) -> str | None:
+    """A .wasm has no names, but circom's .sym lists the main component's signals first."""
+    for folder in (wasm.parent, wasm.parent.parent):
+        with suppress(OSError, UnicodeError), (folder / f"{wasm.stem}.sym").open(encoding="utf-8") as file:
+            lines = itertools.islice(file, _MOST_SYMBOLS)
+            names = (re.sub(r"(\[\d+\])+$", "", line.strip().partition(",main.")[2]) for line in lines)
+            for name, _ in itertools.groupby(names):
+                is_given = name in signals or re.split(r"[.\[]", name)[0] in signals
+                if name and not is_given and run.signal_size(name):
+                    return name
+    return None

@@ -1,0 +1,34 @@
+"""snarkjs's witness files."""
+
+import numpy as np
+
+from engine.circom.container import Container, check_field
+from engine.curves import SCALAR_BYTES, SCALAR_WORDS, Curve, Scalars, first_outside, to_integers
+from engine.errors import InputError
+
+MAGIC = "wtns"
+
+
+def read_wtns(data: bytes, curve: Curve, wires: int) -> Scalars:
+    """A view of the values of a witness for a key with that curve and so many signals."""
+    file = Container(data, MAGIC)
+    header = file.section(1, "header")
+    check_field(header.prime(), curve)
+    check_count(header.number(), wires)
+    values = np.frombuffer(file.section(2, "values").rest(wires, SCALAR_BYTES), np.uint64).reshape(
+        -1, SCALAR_WORDS
+    )
+    check_values(values, curve)
+    return values
+
+
+def check_count(count: int, wires: int) -> None:
+    if count != wires:
+        raise InputError(f"is for another circuit: it has {count:,} signals, and the key has {wires:,}")
+
+
+def check_values(values: Scalars, curve: Curve) -> None:
+    if (bad := first_outside(values, curve.scalars)) is not None:
+        raise InputError(f"signal {bad:,} is outside the field")
+    if to_integers(values[:1]) != [1]:
+        raise InputError("signal 0 is not the constant 1")

@@ -1,0 +1,131 @@
+"""snarkjs's Groth16 keys.
+
+Points are little-endian and in Montgomery form, with zeros for the identity: just as the kernels keep them.
+"""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.backends.base import Backend, host_kernel
+from engine.backends.device import Array
+from engine.circom.container import Container, map_file
+from engine.circom.rows import RECORD, to_circuit
+from engine.curves import CURVES, Curve, Group, curve_of
+from engine.errors import InputError, about
+from engine.groth16.keys import COUNT_BYTES, Reader, VerifyingKey, queries_of, wires_of
+from engine.r1cs.circuit import Circuit
+from engine.r1cs.wires import to_places
+
+MAX_DOMAIN = 2**27
+"""BN254 has no coset of the kind that the prover uses for a larger one."""
+MAX_WIRES = 2**30
+MAX_PUBLIC = 2**16
+
+# snarkjs takes its roots of unity from the least non-residue, which on BLS12-381 is not bellman's choice.
+_GENERATOR = 5
+_PROTOCOLS = {2: "PLONK", 10: "FFLONK"}
+SECTIONS = {"a": (5, "A"), "b_g1": (6, "B1"), "b_g2": (7, "B2"), "l": (8, "C"), "h": (9, "H")}
+
+
+def snarkjs_curve(curve: Curve) -> Curve:
+    return curve_of(dataclasses.replace(curve.scalars, generator=_GENERATOR))
+
+
+class Zkey:
+    """Opening one checks the size of every section, and reads none of the queries' points."""
+
+    def __init__(self, data: bytes | memoryview) -> None:
+        file = Container(data, "zkey")
+        if (protocol := file.section(1, "protocol").number()) != 1:
+            name = _PROTOCOLS.get(protocol, "unknown")
+            raise InputError(f"a key for the {name} protocol. Make one with `snarkjs groth16 setup`")
+        header = file.section(2, "header")
+        self.curve = curve = _find_curve(header.prime(), header.prime())
+        self.wires, self.inputs, self.domain = header.number(), header.number() + 1, header.number()
+        self._check_counts()
+        g1, g2 = curve.g1, curve.g2
+        self._fixed = [(group, header.take(group.point_bytes)) for group in (g1, g1, g2, g2, g1, g2)]
+        self._input_points = file.section(3, "IC points").rest(self.inputs, g1.point_bytes)
+        terms = file.section(4, "coefficients")
+        self._records = np.frombuffer(terms.rest(terms.number(), RECORD.itemsize), RECORD)
+        counts = {"l": self.wires - self.inputs, "h": self.domain}
+        self.points: dict[str, NDArray[np.uint8]] = {}
+        for query, group in queries_of(curve).items():
+            number, name = SECTIONS[query]
+            points = file.section(number, f"{name} points").rest(
+                counts.get(query, self.wires), group.point_bytes
+            )
+            self.points[query] = np.frombuffer(points, np.uint8).reshape(-1, group.point_bytes)
+
+    @classmethod
+    def open(cls, path: Path) -> "Zkey":
+        with about(path):
+            return cls(map_file(path))
+
+    @property
+    def head(self) -> bytes:
+        """What differs between any two keys."""
+        return b"".join([*(point for _, point in self._fixed), self._input_points])
+
+    def circuit(self) -> Circuit:
+        return to_circuit(self.curve.scalars, self._records, self.domain, self.inputs, self.wires)
+
+    def verifying_key(self) -> VerifyingKey:
+        parts = [_encoded(group, point) for group, point in self._fixed]
+        parts += [self.inputs.to_bytes(COUNT_BYTES), _encoded(self.curve.g1, self._input_points)]
+        return VerifyingKey.from_bytes(b"".join(parts), self.curve)
+
+    def _check_counts(self) -> None:
+        if self.domain.bit_count() != 1 or self.inputs > self.wires:
+            raise InputError("damaged: the counts in its header do not fit together")
+        for count, limit, what in (
+            (self.domain, MAX_DOMAIN, "rows"),
+            (self.wires, MAX_WIRES, "signals"),
+            (self.inputs - 1, MAX_PUBLIC, "public signals"),
+        ):
+            if count > limit:
+                raise InputError(f"has {count:,} {what}, and the limit is {limit:,}")
+
+
+class ZkeySource:
+    """A key as the prover reads it: without the points of wires that its matrices leave out."""
+
+    def __init__(self, path: Path, zkey: Zkey, circuit: Circuit) -> None:
+        self._path, self._zkey, self._circuit = path, zkey, circuit
+        with about(path):
+            self.verifying_key = zkey.verifying_key()
+
+    def reader(self, backend: Backend, query: str) -> Reader:
+        group, points = queries_of(self._zkey.curve)[query], self._zkey.points[query]
+        places = to_places(self._circuit.queries[wires_of(query)]) if wires_of(query) in "ab" else None
+
+        def read(first: int, out: Array) -> None:
+            wanted = slice(first, first + len(out))
+            backend.device.copy_in(out, points[wanted if places is None else places[wanted]])
+            if (bad := backend.check_points(group, out)) is not None:
+                number = first + bad if places is None else places[first + bad]
+                raise InputError(
+                    f"{self._path}: damaged: {SECTIONS[query][1]} point {number:,} is not on the curve"
+                )
+
+        return read
+
+
+def _find_curve(modulus: int, order: int) -> Curve:
+    for curve in CURVES:
+        if (curve.modulus, curve.scalars.order) == (modulus, order):
+            return snarkjs_curve(curve)
+    raise InputError(f"a key for a curve other than {' and '.join(curve.name for curve in CURVES)}")
+
+
+def _encoded(group: Group, data: memoryview) -> bytes:
+    points, encoded = np.frombuffer(data, np.uint64).copy(), np.empty(len(data), np.uint8)
+    count, first_bad = len(data) // group.point_bytes, np.array([len(data)], np.uint64)
+    host_kernel("check_points", group.type)(count, points, np.frombuffer(group.b, np.uint8), first_bad)
+    if first_bad[0] < count:
+        raise InputError("damaged: a point of its verifying key is not on the curve")
+    host_kernel("encode_points", group.type)(count, encoded, points)
+    return encoded.tobytes()
