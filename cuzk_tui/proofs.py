@@ -10,12 +10,12 @@ from typer import Argument, Option
 
 import cuzk
 from cuzk.outcomes import failure_of
-from cuzk_tui import options
-from cuzk_tui.results import DEV_NOTE, check_output, print_json, show_proof
+from cuzk_tui import options, snarkjs
+from cuzk_tui.results import DEV_NOTE, check_outputs, print_json, public_beside, show_proof
 from cuzk_tui.running import attended, on_signals, show_progress, tracing
 from cuzk_tui.terminal import progress_bars, tell
 from engine.config import Settings
-from engine.errors import ProofError, about
+from engine.errors import InputError, ProofError, about
 from engine.files import read_at_most
 from engine.pipeline.batch import MAX_PROOF_BYTES
 from engine.pipeline.messages import JobReport, State, Step
@@ -28,8 +28,21 @@ _STEPS = typing.get_args(Step)
 def prove(
     source: options.Input,
     output: Annotated[
-        Path, Option("-o", "--output", metavar="PROOF", help="Gets 192 bytes for each partition.")
+        Path, Option("-o", "--output", metavar="PROOF", help="Gets Filecoin's bytes, or snarkjs's JSON.")
     ],
+    zkey: Annotated[
+        Path | None,
+        Option("--zkey", metavar="KEY", help="A circom circuit's key. INPUT is then a .wtns file."),
+    ] = None,
+    wasm: Annotated[
+        Path | None, Option("--wasm", metavar="FILE", help="With --zkey, lets INPUT be an input.json.")
+    ] = None,
+    public: Annotated[
+        Path | None,
+        Option(
+            "--public", metavar="FILE", help="Gets a circom proof's public signals. By default beside PROOF."
+        ),
+    ] = None,
     config: options.Config = None,
     backend: options.Backend = None,
     params: options.Params = None,
@@ -39,16 +52,26 @@ def prove(
 ) -> None:
     """Prove one job. The proof is verified before it is written."""
     settings = options.settings(config, backend=backend, params=params, dev=dev)
-    request = read_request(source)
-    for path in filter(None, (output, trace)):
-        check_output(path, [source, *request.inputs])
+    if wasm and not zkey:
+        raise InputError("--wasm needs --zkey")
+    settings, request = snarkjs.as_job(settings, source, zkey, wasm) if zkey else (settings, _read(source))
+    if public and request.kind != "circom":
+        raise InputError("--public is only for circom jobs")
+    public = public or (public_beside(output) if request.kind == "circom" else None)
+    check_outputs([output, public, trace], [source, zkey, wasm, *request.inputs])
     with progress_bars() as progress:
         report = asyncio.run(_prove(settings, request, trace, progress))
     if report.state != State.DONE:
         if as_json:
             print_json(report)
         raise failure_of(report)
-    show_proof(report, output, as_json)
+    show_proof(report, output, as_json, public)
+
+
+def _read(source: Path) -> Request:
+    if source.suffix.lower() == ".wtns":
+        raise InputError(f"{source}: a witness needs its circuit's key: add --zkey")
+    return read_request(source)
 
 
 async def _prove(settings: Settings, request: Request, trace: Path | None, progress: Progress) -> JobReport:
@@ -74,6 +97,10 @@ async def _prove(settings: Settings, request: Request, trace: Path | None, progr
 def verify(
     source: options.Input,
     proof: Annotated[Path, Argument(metavar="PROOF")],
+    vk: Annotated[
+        Path | None,
+        Option("--vk", metavar="FILE", help="snarkjs's verification key. INPUT is then a public.json."),
+    ] = None,
     config: options.Config = None,
     params: options.Params = None,
     dev: options.Dev = None,
@@ -81,13 +108,19 @@ def verify(
 ) -> None:
     """Exit with 0 if a proof is valid and 1 if not. Only the verifying key is needed."""
     settings = options.settings(config, params=params, dev=dev)
-    request, note = read_request(source), DEV_NOTE * settings.dev
-    with about(proof):
-        data = read_at_most(proof, MAX_PROOF_BYTES)
+    is_dev = settings.dev and not vk
+    note = DEV_NOTE * is_dev
     try:
-        cuzk.verify(request, data, settings)
+        snarkjs.verify_files(source, proof, vk) if vk else _verify_job(source, proof, settings)
     except ProofError as error:
         if as_json:
-            print_json({"valid": False, "error": str(error), "dev": settings.dev})
+            print_json({"valid": False, "error": str(error), "dev": is_dev})
         raise ProofError(f"{proof}: invalid: {error}{note}") from None
-    print_json({"valid": True, "error": None, "dev": settings.dev}) if as_json else print(f"Valid{note}")
+    print_json({"valid": True, "error": None, "dev": is_dev}) if as_json else print(f"Valid{note}")
+
+
+def _verify_job(source: Path, proof: Path, settings: Settings) -> None:
+    request = read_request(source)
+    with about(proof):
+        data = read_at_most(proof, MAX_PROOF_BYTES)
+    cuzk.verify(request, data, settings)

@@ -1,7 +1,7 @@
 """Writing and showing one job's result."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -18,6 +18,19 @@ def print_json(value: object) -> None:
     print(msgspec.json.encode(value).decode(), flush=True)
 
 
+def public_beside(proof: Path) -> Path:
+    return proof.parent / f"{proof.stem}.public.json"
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Sequence[object]) -> None:
+    places = set()
+    for output in filter(None, outputs):
+        check_output(output, inputs)
+        if (place := os.path.realpath(output)) in places:
+            raise InputError(f"{output}: is named for two outputs")
+        places.add(place)
+
+
 def check_output(output: Path, inputs: Iterable[object]) -> None:
     """Before the work, which would be lost if the proof had nowhere to go."""
     with about(output):
@@ -30,15 +43,22 @@ def check_output(output: Path, inputs: Iterable[object]) -> None:
             raise InputError("its folder is missing or cannot be written to")
 
 
-def show_proof(report: JobReport, output: Path | None, as_json: bool) -> None:
-    proof = report.proof_file
+def show_proof(report: JobReport, output: Path | None, as_json: bool, public: Path | None = None) -> None:
+    proof, signals = report.proof_file, ""
     if output:
-        with about(output), write_atomically(Path(os.path.realpath(output))) as file:
-            file.write(proof)
+        if report.public_file:
+            _write(public := public or public_beside(output), report.public_file)
+            signals = f", and the public signals in {public}"
+        _write(output, proof)
     if as_json:
         print_json(report)
         return
-    place = f"in {output}" if output else f"as job {report.id}"
+    place = f"in {output}{signals}" if output else f"as job {report.id}"
     print(printable(f"Proved {report.circuit}: {len(proof):,} bytes {place}" + DEV_NOTE * report.dev))
     if report.note:
         tell(report.note)
+
+
+def _write(path: Path, data: bytes) -> None:
+    with about(path), write_atomically(Path(os.path.realpath(path))) as file:
+        file.write(data)

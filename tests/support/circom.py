@@ -10,7 +10,10 @@ import pytest
 
 from engine.circom.job import CircomTask, Registered
 from engine.config import Circom, CircuitFiles
+from engine.pipeline.device_work import DeviceWorker
+from engine.pipeline.plant import Targets
 from engine.tasks import Source
+from support.fakes import Stage
 from support.paths import DATA, ROOT
 
 FIXTURES = DATA / "circom"
@@ -55,6 +58,18 @@ class Fixture:
 BN128, BLS12381 = Fixture(INPUT.parent, "solvent"), Fixture(FIXTURES / "bls12381", "solvent")
 SEGMENT = Fixture(FIXTURES / "segment", "segment")
 each_curve = pytest.mark.parametrize("fixture", [BN128, BLS12381], ids=["bn128", "bls12381"])
+
+
+class SpoilingWorker(DeviceWorker):
+    def prove(self, order):
+        sums, spans = super().prove(order)
+        if not Stage().get("spoiled"):
+            Stage().set("spoiled")
+            sums["h"] = sums["l"]
+        return sums, spans
+
+
+SPOILS_ONCE = Targets(device=f"{__name__}:SpoilingWorker")
 
 
 def split(data):
