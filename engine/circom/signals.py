@@ -7,7 +7,7 @@ from typing import Any
 
 from engine.errors import InputError
 
-MAX_BYTES = 2**26
+MAX_BYTES = 2**24
 _LONGEST_NAME = 1000
 _NUMBER = re.compile(r"([+-]?)(?:0x([0-9a-f]+)|0o([0-7]+)|0b([01]+)|([0-9]+))", re.IGNORECASE | re.ASCII)
 _BASES = (16, 8, 2, 10)
@@ -41,19 +41,19 @@ def parse_exactly(data: bytes) -> Any:
         ) from None
 
 
-def read_signals(data: bytes, order: int) -> dict[str, list[int]]:
-    """Each signal's values, in the order of its indices. A bus's fields have names such as `p[0].x`."""
+def read_signals(data: bytes) -> dict[str, list[Any]]:
+    """Each signal's values as written, by index. A bus's fields have names such as `p[0].x`."""
     document = parse_exactly(data)
     if not isinstance(document, dict):
         raise InputError("must be a JSON object with a key for each input signal")
     try:
-        named = _to_dict([signal for name, value in document.items() for signal in _signals(name, value)])
+        return _to_dict([signal for name, value in document.items() for signal in _signals(name, value)])
     except RecursionError:
         raise InputError("the JSON is nested too deeply") from None
-    return {
-        name: [_to_number(name, at, v, order) for at, v in enumerate(values)]
-        for name, values in named.items()
-    }
+
+
+def to_numbers(name: str, values: list[Any], order: int) -> list[int]:
+    return [_to_number(name, at, value, order) for at, value in enumerate(values)]
 
 
 def quoted(name: str) -> str:

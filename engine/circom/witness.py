@@ -6,12 +6,13 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from engine.circom.container import check_field, map_file
 from engine.circom.sandbox import Program, ProgramError, Run
-from engine.circom.signals import quoted, read_signals
+from engine.circom.signals import quoted, read_signals, to_numbers
 from engine.circom.wtns import check_count, check_values
 from engine.config import Circom
 from engine.curves import SCALAR_WORDS, Curve, Scalars, to_scalars
@@ -23,7 +24,7 @@ _MOST_SYMBOLS = 10**6
 
 def compute_witness(wasm: Path, data: bytes, curve: Curve, wires: int, limits: Circom) -> Scalars:
     """From the text of an input.json, for a key with that curve and so many signals."""
-    signals, values = read_signals(data, curve.scalars.order), np.empty((wires, SCALAR_WORDS), np.uint64)
+    signals, values = read_signals(data), np.empty((wires, SCALAR_WORDS), np.uint64)
     try:
         with load_program(wasm).run(limits) as run:
             with about(wasm):
@@ -31,7 +32,7 @@ def compute_witness(wasm: Path, data: bytes, curve: Curve, wires: int, limits: C
                 check_count(run.number("getWitnessSize"), wires)
             _check_signals(run, signals, wasm)
             for name, given in signals.items():
-                run.set_signal(name, to_scalars(given))
+                run.set_signal(name, to_scalars(to_numbers(name, given, curve.scalars.order)))
             run.read_witness(values)
     except ProgramError as error:
         raise InputError(f"{wasm}: {error}") from None
@@ -52,7 +53,7 @@ def _load_program(wasm: Path, version: object) -> Program:
     return Program(bytes(map_file(wasm)))
 
 
-def _check_signals(run: Run, signals: Mapping[str, list[int]], wasm: Path) -> None:
+def _check_signals(run: Run, signals: Mapping[str, list[Any]], wasm: Path) -> None:
     for name, given in signals.items():
         if not (size := run.signal_size(name)) or size != len(given):
             fault = (
@@ -71,7 +72,7 @@ def _check_signals(run: Run, signals: Mapping[str, list[int]], wasm: Path) -> No
         )
 
 
-def _find_missing(run: Run, signals: Mapping[str, list[int]], wasm: Path) -> str | None:
+def _find_missing(run: Run, signals: Mapping[str, list[Any]], wasm: Path) -> str | None:
     """A .wasm has no names, but circom's .sym lists the main component's signals first."""
     for folder in (wasm.parent, wasm.parent.parent):
         with suppress(OSError, UnicodeError), (folder / f"{wasm.stem}.sym").open(encoding="utf-8") as file:

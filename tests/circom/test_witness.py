@@ -20,7 +20,7 @@ from support.circom import (
 )
 
 from engine.circom import sandbox
-from engine.circom.signals import read_signals
+from engine.circom.signals import read_signals, to_numbers
 from engine.config import Size
 from engine.curves import BN254
 from engine.errors import InputError
@@ -60,6 +60,10 @@ def test_a_file_as_windows_saves_it():
     assert BN128.wtns(b"\xef\xbb\xbf" + INPUT.read_bytes().replace(b"\n", b"\r\n\r\n")) == BN128.wtns()
 
 
+def values_of_x(text):
+    return to_numbers("x", read_signals(text.encode())["x"], R)
+
+
 @given(st.integers(-(10**1200), 10**1200) | st.integers(-5, 5))
 def test_any_integer_in_any_spelling(value):
     spellings = [
@@ -71,11 +75,11 @@ def test_any_integer_in_any_spelling(value):
         f'"{value:#o}"',
     ]
     text = f'{{"x": [[{", ".join(spellings)}], [true, false]]}}'
-    assert read_signals(text.encode(), R) == {"x": [value % R] * 6 + [1, 0]}
+    assert values_of_x(text) == [value % R] * 6 + [1, 0]
 
 
 def test_an_integer_longer_than_python_converts():
-    assert read_signals(b'{"x": 1' + b"0" * 10**5 + b"}", R) == {"x": [pow(10, 10**5, R)]}
+    assert values_of_x('{"x": 1' + "0" * 10**5 + "}") == [pow(10, 10**5, R)]
 
 
 @pytest.mark.parametrize(
