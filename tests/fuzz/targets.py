@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+from fuzz.circom import PARSERS
 from support.circuits import small_circuit
 from support.engines import settings_for
 from support.paths import SECTOR_2K
@@ -155,4 +156,5 @@ TARGETS = {
     "job": Target(job, job_seeds),
     "batch": Target(batch, lambda: [b"\n".join(job_seeds())]),
     "control": Target(control, control_seeds),
+    **{name: Target(*parts) for name, parts in PARSERS.items()},
 }
