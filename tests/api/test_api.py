@@ -93,3 +93,16 @@ def test_a_device_that_cannot_start_is_an_error_and_no_wait(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     with pytest.raises(cuzk.DeviceError):
         cuzk.prove(WINDOW, cuzk.load_settings(dev=True, backend="cuda"))
+
+
+def test_a_circom_result_verifies_as_it_is_saved(tmp_path):
+    files = ROOT / "examples" / "circom"
+    section = f'[circuits.solvent]\nzkey = "{files}/solvent.zkey"\nwasm = "{files}/solvent.wasm"'
+    (tmp_path / "config.toml").write_text(section)
+    settings = cuzk.load_settings(tmp_path / "config.toml")
+    job = {"kind": "circom", "circuit": "solvent", "inputs": [files / "input.json"]}
+    result = cuzk.prove(job, settings)
+    cuzk.verify(job, result.proof_file, settings)
+    swapped = result.proof | {"pi_a": result.proof["pi_c"]}
+    with pytest.raises(cuzk.ProofError):
+        cuzk.verify(job, json.dumps(swapped).encode(), settings)
