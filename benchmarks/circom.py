@@ -81,11 +81,14 @@ def job(folder, number, suffix):
 
 async def one_at_a_time(engine, folder, suffix, repeats):
     """The median seconds from the witness being in its slot to the verified proof."""
-    walls, timings = [], []
+    walls, after_witness, timings, spans = [], [], [], []
+    engine.listen(lambda news: spans.extend(getattr(news, "spans", ())))
     for number in range(repeats):
         start = time.time()
         report = await cuzk.prove_on(engine, job(folder, number, suffix))
-        walls.append(time.time() - start)
+        end = time.time()
+        walls.append(end - start)
+        after_witness.append(end - max(span.end for span in spans if span.stage == "synthesis"))
         timings.append(report.timings)
         check(number, report.public)
     stages = (f"{stage} {1e3 * statistics.median(t[stage] for t in timings):.1f}" for stage in timings[0])
@@ -94,7 +97,7 @@ async def one_at_a_time(engine, folder, suffix, repeats):
         *stages,
         sep="\n  ",
     )
-    return statistics.median(t["total"] - t["parse"] - t["synthesis"] for t in timings)
+    return statistics.median(after_witness)
 
 
 async def sustained(engine, folder, jobs):

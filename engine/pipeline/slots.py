@@ -37,7 +37,10 @@ class Slot:
 
     def map(self) -> NDArray[np.uint8]:
         with open(f"/proc/{self.owner}/fd/{self.descriptor}", "r+b") as file:  # noqa: PTH123
-            return np.frombuffer(mmap.mmap(file.fileno(), self.size), np.uint8)
+            # All of it will be touched, and one call maps the pages sooner than a fault for each.
+            return np.frombuffer(
+                mmap.mmap(file.fileno(), self.size, mmap.MAP_SHARED | mmap.MAP_POPULATE), np.uint8
+            )
 
 
 def witness_in(memory: NDArray[np.uint8], circuit: Circuit) -> Witness:
