@@ -4,6 +4,7 @@ A slot is an anonymous file, which workers open through the engine's /proc entry
 size of /dev/shm, and vanishes with the last process that holds it, however that ends.
 """
 
+import ctypes
 import itertools
 import mmap
 import os
@@ -16,6 +17,7 @@ from engine.curves import SCALAR_BYTES, SCALAR_WORDS
 from engine.r1cs.circuit import Circuit
 from engine.r1cs.witness import Witness
 
+_CLOSE_ON_EXEC = 1
 _numbers = itertools.count()
 
 
@@ -28,7 +30,7 @@ class Slot:
 
     @classmethod
     def create(cls, size: int) -> "Slot":
-        descriptor = os.memfd_create("cuzk-slot")
+        descriptor = _anonymous_file()
         os.ftruncate(descriptor, size)
         return cls(next(_numbers), size, os.getpid(), descriptor)
 
@@ -41,6 +43,13 @@ class Slot:
             return np.frombuffer(
                 mmap.mmap(file.fileno(), self.size, mmap.MAP_SHARED | mmap.MAP_POPULATE), np.uint8
             )
+
+
+def _anonymous_file() -> int:
+    # A Python that was built against an old glibc, as conda-forge's is, has no os.memfd_create.
+    if (descriptor := int(ctypes.CDLL(None, use_errno=True).memfd_create(b"cuzk-slot", _CLOSE_ON_EXEC))) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 def witness_in(memory: NDArray[np.uint8], circuit: Circuit) -> Witness:
