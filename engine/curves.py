@@ -47,14 +47,17 @@ class Field:
         return pow(self.generator, (self.order - 1) // size, self.order)
 
 
+def outside_field(scalars: Scalars, field: Field) -> NDArray[np.bool_]:
+    outside = np.ones(scalars.shape[:-1], np.bool_)
+    for i, limit in enumerate(to_scalars([field.order])[0]):
+        outside = np.where(scalars[..., i] == limit, outside, scalars[..., i] > limit)
+    return outside
+
+
 def first_outside(scalars: Scalars, field: Field) -> int | None:
-    """The index of the first that is not below the field's order, if one is not."""
-    limit = to_scalars([field.order])[0]
-    suspects = np.flatnonzero(scalars[:, -1] >= limit[-1])
-    is_outside = np.ones(len(suspects), np.bool_)
-    for word, bound in zip(scalars[suspects].T, limit, strict=True):
-        is_outside = np.where(word == bound, is_outside, word > bound)
-    return int(suspects[is_outside][0]) if is_outside.any() else None
+    # The top word clears nearly all, in one pass over a long witness.
+    suspects = np.flatnonzero(scalars[:, -1] >= field.order >> 192)
+    return next(map(int, suspects[outside_field(scalars[suspects], field)]), None)
 
 
 @dataclass(frozen=True)
