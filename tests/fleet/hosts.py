@@ -72,25 +72,25 @@ class Hosts:
         self._started.append(Host(self.folder / name, name, command))
         return self._started[-1]
 
-    def config(self, name, lines=""):
+    def config(self, name, backend, lines):
         cluster = f'cluster.address = "{self.address}"\ncluster.certs = "certs"\n'
         path = self.folder / f"{name}.toml"
-        path.write_text(f'dev = true\nnode = "{name}"\nbackend = "cpu"\n{cluster}{lines}')
+        path.write_text(f'dev = true\nnode = "{name}"\nbackend = "{backend}"\n{cluster}{lines}')
         return path
 
-    def worker(self, name, targets="fake", lines=""):
-        """It has three seats. With no targets it is the real command."""
-        config = self.config(name, f"pipeline.synthesis_workers = 1\n{lines}")
+    def worker(self, name, targets="fake", lines="", backend="cpu"):
+        """On the CPU it has three seats. With no targets it is the real command."""
+        config = self.config(name, backend, f"pipeline.synthesis_workers = 1\n{lines}")
         if targets:
             return self.start(name, sys.executable, "-m", "fleet.stand_ins", "worker", targets, config)
         return self.start(name, *CUZK, "worker", self.address, "--certs", self.certs, "--config", config)
 
     @asynccontextmanager
-    async def coordinator(self, *workers, is_real=False, **given):
-        """In this process, once the workers have joined."""
+    async def coordinator(self, *workers, targets="coordinator", **given):
+        """In this process, once the workers have joined. With no targets it is the real one."""
         cluster = {"cluster__address": self.address, "cluster__certs": self.certs}
-        settings, targets = settings_for(self.folder, **cluster, **given), TARGETS["coordinator"]
-        async with Engine(settings, None if is_real else targets, site=FleetSite) as engine:
+        settings = settings_for(self.folder, **cluster, **given)
+        async with Engine(settings, targets and TARGETS[targets], site=FleetSite) as engine:
             await engine.ready()
             for worker in workers:
                 await in_state(engine, worker, "ready")

@@ -48,6 +48,8 @@ class LyingChecker(Checker):
 
 TARGETS = {
     "fake": FAKE,
+    "timed": replace(FAKE, device="fleet.timed:TimedDevice", synthesis="fleet.timed:TimedSynthesiser"),
+    "padding": Targets(synthesis="fleet.timed:PaddingDivider", verification="fleet.stand_ins:FakeAuditor"),
     "faulty": replace(FAULTY, verification="fleet.stand_ins:LyingChecker"),
     "coordinator": Targets(
         synthesis="fleet.stand_ins:FakeDivider", verification="fleet.stand_ins:FakeAuditor"

@@ -63,7 +63,7 @@ async def test_a_killed_coordinator_starts_again_and_finishes_its_jobs(hosts, on
 
 async def test_workers_with_bad_proofs_or_other_keys_are_set_aside(hosts, only_vk):
     liar = hosts.worker("liar", "faulty")
-    async with hosts.coordinator(liar, is_real=True, params=only_vk) as engine:
+    async with hosts.coordinator(liar, targets=None, params=only_vk) as engine:
         await engine.submit(first := sample_request(id="first"))
         assert_valid(first, await proof_of(engine, "first"))
 

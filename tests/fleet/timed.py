@@ -1,0 +1,36 @@
+"""Timed stand-ins for a GPU and for synthesis. They sleep for as long as the real ones compute."""
+
+import time
+
+from fleet.stand_ins import FakeDivider
+from support.fakes import FakeDeviceWorker, FakeSynthesiser, Stage
+
+from engine.fleet.orders import Excerpt
+
+
+class TimedDevice(FakeDeviceWorker):
+    def prover(self, circuit, key, plan, progress):
+        def compute(batch, lane, urgency):
+            for member in batch:
+                with member.span("evaluation"), member.span("msm_h"):
+                    time.sleep(seconds)
+                member.sums["h"] = ["{tag}/{partition}".format(**member.wires).encode()]
+                member.finished()
+
+        prover, seconds = super().prover(circuit, key, plan, progress), Stage().get("device seconds")
+        prover.compute = compute
+        return prover
+
+
+class TimedSynthesiser(FakeSynthesiser):
+    def synthesise(self, *order):
+        time.sleep(Stage().get("synthesis seconds"))
+        return super().synthesise(*order)
+
+
+class PaddingDivider(FakeDivider):
+    """Sends as many bytes as a real partition has."""
+
+    def divide(self, *order):
+        excerpt, public_inputs = super().divide(*order)
+        return Excerpt(excerpt.payload, excerpt.data.ljust(Stage().get("input bytes"))), public_inputs
