@@ -92,7 +92,7 @@ class Fleet:
                 chosen.take_spans(event.spans) if isinstance(event, Spans) else chosen.take_notices([event])
 
     def _take_status(self, name: str, payload: bytes, is_retained: bool, chosen: Node | None) -> None:
-        status: Status = parse_json(payload, Status if chosen else _OUTLINE)
+        status = _read_status(payload, Status if chosen else _OUTLINE)
         if not chosen:
             status.jobs, status.spans = [], []
         if self._node(name).take_status(status, is_retained, self.clock()):
@@ -114,7 +114,14 @@ class Fleet:
         self.chosen, self.has_news = node, True
         if node.status:
             try:
-                node.status = parse_json(self._payloads[node.name], Status)
+                node.status = _read_status(self._payloads[node.name], Status)
             except InputError:
                 self.malformed += 1
             node.take_details(node.status)
+
+
+def _read_status(payload: bytes, kind: type[Status]) -> Status:
+    """To every panel, a fleet's devices are its coordinator's."""
+    status = parse_json(payload, kind)
+    status.devices = status.every_device
+    return status

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from cuzk_tui.dashboard.drawing import NONE, Part, duration, joined, line
 from cuzk_tui.dashboard.line import Line
-from engine.pipeline.messages import DeviceStatus, JobReport, Priority, State, Status, Step
+from engine.pipeline.messages import DeviceStatus, JobReport, Priority, State, Status, Step, WorkerStatus
 
 STEPS: dict[Step, tuple[str, str, str]] = {
     "queue": ("○", "quiet", "queued"),
@@ -26,6 +26,14 @@ STATES = {
 _PRIORITY_ROLES = {Priority.CRITICAL: "bad.strong", Priority.HIGH: "warn", Priority.LOW: "quiet"}
 RECENT_SECONDS = 10
 _FULL_USE = 0.8
+_WORKER_STATES = {
+    "ready": ("●", "good"),
+    "leaving": ("◌", "warn"),
+    "silent": ("!", "warn"),
+    "no_device": ("✗", "bad"),
+    "set_aside": ("⊘", "bad.strong"),
+    "gone": ("■", "bad"),
+}
 _CONDITIONS = {
     "ready": ("●", "good"),
     "offline": ("✗", "bad"),
@@ -46,6 +54,11 @@ def priority(job: JobReport) -> Part:
 def condition(word: str) -> tuple[str, str]:
     glyph, role = _CONDITIONS.get(word, ("◌", "warn"))
     return f"{glyph} {word}", role
+
+
+def worker_state(worker: WorkerStatus) -> tuple[str, str]:
+    glyph, role = _WORKER_STATES[worker.state]
+    return f"{glyph} {worker.state.replace('_', ' ')}", role
 
 
 def partitions(steps: Sequence[Step], width: int) -> Line:
@@ -96,11 +109,12 @@ def in_use(busy: int, capacity: int) -> str:
 
 def is_card(device: DeviceStatus) -> bool:
     """A GPU has no `card` until NVML has been read."""
-    return device.lane != "cpu"
+    return device.lane.rpartition(" ")[2] != "cpu"
 
 
 def device_word(status: Status) -> str:
-    return "GPU" if any(map(is_card, status.devices)) else "CPU"
+    awaits_workers = status.workers is not None and not status.devices
+    return "GPU" if awaits_workers or any(map(is_card, status.devices)) else "CPU"
 
 
 def utilisation(status: Status, seconds: int = 1) -> float | None:

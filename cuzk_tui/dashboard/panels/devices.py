@@ -22,7 +22,7 @@ from cuzk_tui.dashboard.node import Node
 from cuzk_tui.dashboard.panels.base import NodePanel
 from cuzk_tui.dashboard.themes import job_role
 from engine.config import format_size
-from engine.pipeline.messages import DeviceStatus, Status
+from engine.pipeline.messages import DeviceStatus, Status, WorkerStatus
 
 _TEXT_LINES = 4
 _TALLEST_GRAPH = 12
@@ -31,6 +31,8 @@ _AXIS = 5
 
 class DevicesPanel(NodePanel):
     def draw_node(self, node: Node, status: Status, width: int, height: int) -> list[Line]:
+        if status.workers is not None:
+            return self._draw_workers(node, status.workers, width, height)
         if not status.devices:
             return hint("The node has no device. Run `cuzk doctor` there.", width, height)
         if marks.device_word(status) == "CPU":
@@ -46,12 +48,40 @@ class DevicesPanel(NodePanel):
         self.caption = (f"utilisation over {duration(shown)}", "quiet") if shown else ""
         return [text for device in status.devices for text in _full(node, device, width, rows)]
 
+    def _draw_workers(self, node: Node, workers: list[WorkerStatus], width: int, height: int) -> list[Line]:
+        """Those in trouble come first. Where not all would fit, their devices are left out."""
+        if not workers:
+            return hint("No worker has joined. Start one with `cuzk worker`.", width, height)
+        ready = sum(worker.state == "ready" for worker in workers)
+        self.detail = (
+            f"{ready} of {len(workers)} workers ready",
+            "quiet" if ready == len(workers) else "warn",
+        )
+        has_room = sum(1 + len(worker.devices) for worker in workers) <= height
+        names, lines = min(max(len(worker.name) for worker in workers), width // 4), []
+        for worker in sorted(workers, key=lambda worker: worker.state == "ready"):
+            lines.append(_worker(worker, names, width))
+            lines += [line("  ", _brief(node, device, width - 2)) for device in worker.devices if has_room]
+        return lines
+
 
 _SHARES = (
     ("keys", "key_bytes", "█", "violet"),
     ("buffers", "buffer_bytes", "▓", "info"),
     ("other processes", "other_bytes", "▒", "warn"),
 )
+
+
+def _worker(worker: WorkerStatus, names: int, width: int) -> Line:
+    loads = [device.history[-1] for device in worker.devices if device.history]
+    keys = dict.fromkeys(key.circuit for device in worker.devices for key in device.keys)
+    facts: list[Part] = [(worker.why, "bad")] if worker.why else []
+    facts += [(f"cannot prove {', '.join(worker.cannot_prove)}", "warn")] if worker.cannot_prove else []
+    facts += [f"{sum(loads) / len(loads):.0%} busy"] if loads else []
+    facts += [f"{marks.in_use(worker.partitions, worker.seats)} seats"] if worker.address else []
+    facts += [f"{worker.done:,} proved", (" ".join(keys), "quiet")]
+    cells: list[Part] = [(worker.name, "plain.strong"), marks.worker_state(worker), joined(facts)]
+    return row(cells, [names, 11, max(1, width - names - 13)])
 
 
 def _full(node: Node, device: DeviceStatus, width: int, rows: int) -> list[Line]:

@@ -92,6 +92,9 @@ def _trouble(fleet: Fleet) -> tuple[str, str]:
 
 def _busy(node: Node, status: Status) -> list[Part]:
     parts: list[Part] = []
+    if troubled := [worker for worker in status.workers or () if worker.state not in ("ready", "leaving")]:
+        state, role = marks.worker_state(troubled[0])
+        parts.append((f"{state}: {troubled[0].name}" + f" +{len(troubled) - 1}" * (len(troubled) > 1), role))
     if down := [device for device in status.devices if device.state != "ready"]:
         is_failed = down[0].state == "failed"
         parts.append((f"✗ {down[0].lane} failed", "bad.strong") if is_failed else ("◌ starting", "warn"))

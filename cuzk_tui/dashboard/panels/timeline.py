@@ -86,7 +86,7 @@ class TimelinePanel(NodePanel):
         for name in _in_order(lanes, start, is_crowded=len(lanes) >= height):
             filled = _fill(lanes[name], start, self.seconds, cells)[unknown:]
             share = sum(cell.covered for cell in filled) / max(len(filled), 1)
-            label = fit((name, "quiet" if name.startswith(("synthesis", "verification")) else "plain"), names)
+            label = fit((name, "plain" if _group(name) == 1 else "quiet"), names)
             busy = ("  <1%" if 0 < share < 0.01 else f" {share:>4.0%}", "plain" if share else "quiet")
             lines.append(line(label, " " * (unknown + 1), _paint(node, filled), busy))
         return lines
@@ -120,9 +120,14 @@ def _in_order(lanes: dict[str, list[Span]], start: float, is_crowded: bool) -> l
     return names
 
 
+def _group(lane: str) -> int:
+    """In a fleet, a worker's name comes first."""
+    return 0 if "synthesis " in lane else 2 if "verification " in lane else 1
+
+
 def _place(lane: str) -> tuple[int, int, int, str]:
     """In the order that a partition passes them."""
-    group = 0 if lane.startswith("synthesis") else 2 if lane.startswith("verification") else 1
+    group = _group(lane)
     number = re.search(r"\d{1,6}", lane)
     stream = next((place for place, name in enumerate(_STREAMS) if lane.endswith(name)), len(_STREAMS))
     return group, int(number[0]) if number else 0, stream, lane
