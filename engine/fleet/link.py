@@ -37,6 +37,8 @@ class Link:
                 dashboard=False,
                 worker_ttl=self._timeout,
             )
+            # So that no input is encrypted and decrypted only to stay within this process.
+            await self._scheduler.listen("inproc://")
         elif not await door.answers():
             raise InputError(f"{self.address}: this host cannot listen there, and no scheduler answers")
         try:
@@ -72,7 +74,7 @@ class Link:
 
     async def _connect(self) -> None:
         self.client = await distributed.Client(
-            self._scheduler.address if self._scheduler else self.address,
+            self._scheduler.listeners[-1].contact_address if self._scheduler else self.address,
             security=self._door.security,
             asynchronous=True,
             set_as_default=False,
