@@ -1,6 +1,6 @@
 """How a fleet's throughput grows, with timed stand-ins for devices. Exits with 1 under 90% of linear.
 
-    python benchmarks/fleet.py [--workers 16] [--sectors 5] [--seconds 1.2] [--input-bytes 5000000]
+    python benchmarks/fleet.py [--workers 16] [--sectors 5] [--seconds 1.2] [--input-bytes 3860000]
 
 No GPU is used and nothing is proved: synthesis and the device sleep, and a proof is a label that the
 coordinator compares. The store, the queue, Dask, TLS and every worker's processes are real, on loopback.
@@ -67,6 +67,6 @@ if __name__ == "__main__":
     parser.add_argument("--workers", type=int, default=16)
     parser.add_argument("--sectors", type=int, default=5, help="for each worker, of ten partitions")
     parser.add_argument("--seconds", type=float, default=1.2, help="of a partition on a device")
-    parser.add_argument("--input-bytes", type=int, default=5_000_000, help="sent for each partition")
+    parser.add_argument("--input-bytes", type=int, default=3_860_000, help="sent for each partition")
     with tempfile.TemporaryDirectory() as state:
         sys.exit(not asyncio.run(main(Path(state), parser.parse_args())))

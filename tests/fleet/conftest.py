@@ -1,4 +1,5 @@
 import pytest
+
 from fleet.hosts import Hosts
 
 

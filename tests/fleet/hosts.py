@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager
 from unittest.mock import patch
 
 import psutil
-from fleet.stand_ins import TARGETS
 from support.command import CUZK
 from support.engines import settings_for, until
 from support.fakes import Stage
@@ -17,6 +16,7 @@ from support.paths import ROOT
 from engine.fleet.certs import make_certs
 from engine.fleet.site import FleetSite
 from engine.pipeline.engine import Engine
+from fleet.stand_ins import TARGETS
 
 
 def free_port():

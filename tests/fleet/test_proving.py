@@ -5,7 +5,6 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from fleet.hosts import in_state, proof_of, shown
 from support.command import CUZK, cuzk
 from support.engines import PATIENCE, assert_valid, sample_request, until
 
@@ -13,6 +12,7 @@ from engine.config import load_settings
 from engine.filecoin.parameters import Parameters
 from engine.pipeline.requests import Inline
 from engine.service.client import connect
+from fleet.hosts import in_state, proof_of, shown
 
 
 @pytest.fixture

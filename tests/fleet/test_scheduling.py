@@ -2,12 +2,12 @@
 
 import pytest
 import pytest_asyncio
-from fleet.hosts import Hosts, notices, proof_of, shown
 from support.engines import until
 from support.fakes import fake_proof, scripted
 
 from engine.pipeline.messages import STAGES, Priority
 from engine.service.metrics import Metrics
+from fleet.hosts import Hosts, notices, proof_of, shown
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -4,11 +4,11 @@ import asyncio
 import signal
 import sys
 
-from fleet.hosts import in_state, notices, proof_of, shown
 from support.engines import until
 from support.fakes import fake_proof, scripted
 
 from engine.pipeline.messages import JobReport
+from fleet.hosts import in_state, notices, proof_of, shown
 
 
 def results_of(engine):

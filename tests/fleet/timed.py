@@ -2,10 +2,10 @@
 
 import time
 
-from fleet.stand_ins import FakeDivider
 from support.fakes import FakeDeviceWorker, FakeSynthesiser, Stage
 
 from engine.fleet.orders import Excerpt
+from fleet.stand_ins import FakeDivider
 
 
 class TimedDevice(FakeDeviceWorker):
