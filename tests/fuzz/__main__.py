@@ -3,6 +3,8 @@
 PYTHONPATH=tests python -m fuzz TARGET -max_total_time=120
 """
 
+import gc
+import inspect
 import sys
 import tempfile
 from contextlib import suppress
@@ -10,14 +12,17 @@ from pathlib import Path
 from random import Random
 
 import atheris
+from engine.errors import InputError
 from fuzz.caps import memory_cap
 from fuzz.changes import change
+from fuzz.targets import MOST_BYTES, TARGETS
 
-# Tracing a circuit is no parsing, and would be many times slower.
-with atheris.instrument_imports(include=["engine"], exclude=["engine.r1cs"]):
-    from fuzz.targets import MOST_BYTES, TARGETS
 
-    from engine.errors import InputError
+def instrument():
+    """Function by function, since atheris's import hook records nothing under an editable install."""
+    for function in filter(inspect.isfunction, gc.get_objects()):
+        if str(function.__module__).startswith("engine."):
+            atheris.instrument_func(function)
 
 
 def mutate(data, longest, seed):
@@ -41,6 +46,7 @@ def main(name, *options):
     is_replay = any(not option.startswith("-") for option in options)
     defaults = ["-max_total_time=60", "-timeout=60", f"-max_len={max(8192, 2 * max(map(len, seeds)))}"]
     arguments = [*defaults, f"-artifact_prefix={corpus}-", *options, *[str(corpus)] * (not is_replay)]
+    instrument()
     atheris.Setup([name, *arguments], run, custom_mutator=mutate)
     atheris.Fuzz()
 
