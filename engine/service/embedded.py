@@ -9,7 +9,7 @@ import secrets
 import socket
 import threading
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,6 +77,22 @@ class PasswordCheck(BaseAuthPlugin):  # type: ignore[misc]
         return secrets.compare_digest((session.password or "").encode(), self.config.password.encode())
 
 
+class _Amqtt(Amqtt):  # type: ignore[misc]
+    async def stream_connected(self, reader: Any, writer: asyncio.StreamWriter, listener_name: str) -> None:
+        # amqtt leaves some sockets of clients that have gone to the garbage collector.
+        with closing(writer):
+            await super().stream_connected(reader, writer, listener_name)
+
+    async def _publish_retained_messages_for_subscription(self, subscription: Any, session: Any) -> None:
+        """Only for the session's own subscriptions.
+
+        amqtt calls this for everyone's when a client connects. Should anyone subscribe or leave while it
+        sends, its loop over them fails, and the new client stays connected and is never answered.
+        """
+        if any(holder is session for holder, _ in self.subscriptions.get(subscription[0], ())):
+            await super()._publish_retained_messages_for_subscription(subscription, session)
+
+
 class BrokerProcess:
     def __init__(self, note: Note, login: Login) -> None:
         # It logs every client that goes away as an error.
@@ -88,7 +104,7 @@ class BrokerProcess:
         }
 
         async def start() -> Any:
-            await (broker := Amqtt(config)).start()
+            await (broker := _Amqtt(config)).start()
             return broker
 
         loop = asyncio.new_event_loop()
