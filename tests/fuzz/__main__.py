@@ -12,10 +12,11 @@ from pathlib import Path
 from random import Random
 
 import atheris
-from engine.errors import InputError
 from fuzz.caps import memory_cap
 from fuzz.changes import change
 from fuzz.targets import MOST_BYTES, TARGETS
+
+from engine.errors import InputError
 
 
 def instrument():

@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import json
-import os
 import tempfile
 from collections.abc import Callable
 from contextlib import contextmanager
@@ -44,10 +43,10 @@ class Target:
 
 @contextmanager
 def as_file(data):
-    with os.fdopen(os.memfd_create("fuzz"), "wb") as file:
+    with tempfile.NamedTemporaryFile() as file:
         file.write(data)
         file.flush()
-        yield Path(f"/proc/self/fd/{file.fileno()}")
+        yield Path(file.name)
 
 
 def c1(data):
