@@ -6,7 +6,7 @@ import platform
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from typing import Any
 
@@ -22,7 +22,7 @@ _FERRIED = 2**15
 """The values that fit in the memory of ferry.wat."""
 _LONGEST_MESSAGE = 200
 _FAULTS = {3: "a signal is given twice", 4: "an assertion fails"}
-_OUT_OF_MEMORY = 5
+_OUT_OF_MEMORY, _PAST_THE_END = 5, 6
 
 
 class ProgramError(InputError):
@@ -84,6 +84,7 @@ class Run:
 
     def __init__(self, program: Program, store: wasmtime.Store, limits: Circom) -> None:
         self._store, self._limits, self._where = store, limits, ""
+        self._fault: int | None = None
         self._circuit = self._instantiate(program.module, self._runtime(program.engine))
         linker = wasmtime.Linker(program.engine)
         linker.define_instance(store, "circuit", self._circuit)
@@ -116,6 +117,13 @@ class Run:
         """0 if the circuit has no such input."""
         size = self.number("getInputSignalSize", *_hash(name))
         return size if size < 2**31 else 0
+
+    def has_empty_signal(self, name: str) -> bool:
+        """An input array of length 0 has the size of an unknown name, but refuses a value in another way."""
+        self._fault = None
+        with suppress(InputError):
+            self.call("setInputSignal", *_hash(name), 0)
+        return self._fault == _PAST_THE_END
 
     def set_signal(self, name: str, values: Scalars) -> None:
         """The circuit computes as soon as it has its last value."""
@@ -165,6 +173,7 @@ class Run:
                 self._where = f" in the template {match[1]!r}, line {match[2]}"
 
     def _fail(self, code: int) -> None:
+        self._fault = code
         if code == _OUT_OF_MEMORY:
             raise InputError(self._too_little_memory())
         raise InputError(_FAULTS.get(code, "the circuit refuses its inputs") + self._where)

@@ -29,7 +29,7 @@ def parse_exactly(data: bytes) -> Any:
     try:
         text = data.decode("utf-8-sig")
         return json.loads(
-            text, parse_int=str, parse_float=_Inexact, parse_constant=_Inexact, object_pairs_hook=_to_dict
+            text, parse_int=str, parse_float=_Inexact, parse_constant=str, object_pairs_hook=_to_dict
         )
     except UnicodeDecodeError:
         raise InputError("not JSON text in UTF-8") from None
@@ -75,7 +75,9 @@ def _signals(name: str, value: Any) -> Iterator[tuple[str, list[Any]]]:
     first = value
     while isinstance(first, list) and first:
         first = first[0]
-    if isinstance(value, dict):
+    if value == {}:
+        yield name, []
+    elif isinstance(value, dict):
         for field, inner in value.items():
             yield from _signals(f"{name}.{field}", inner)
     elif isinstance(first, dict):

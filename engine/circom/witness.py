@@ -3,8 +3,8 @@
 import functools
 import itertools
 import re
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,19 +25,26 @@ _MOST_SYMBOLS = 10**6
 def compute_witness(wasm: Path, data: bytes, curve: Curve, wires: int, limits: Circom) -> Scalars:
     """From the text of an input.json, for a key with that curve and so many signals."""
     signals, values = read_signals(data), np.empty((wires, SCALAR_WORDS), np.uint64)
+    with started(wasm, curve, wires, limits) as run:
+        _check_signals(run, signals, wasm)
+        for name, given in signals.items():
+            run.set_signal(name, to_scalars(to_numbers(name, given, curve.scalars.order)))
+        run.read_witness(values)
+    check_values(values, curve)
+    return values
+
+
+@contextmanager
+def started(wasm: Path, curve: Curve, wires: int, limits: Circom) -> Iterator[Run]:
+    """A run that awaits its inputs, of a .wasm that fits the key."""
     try:
         with load_program(wasm).run(limits) as run:
             with about(wasm):
                 check_field(run.prime(), curve)
                 check_count(run.number("getWitnessSize"), wires)
-            _check_signals(run, signals, wasm)
-            for name, given in signals.items():
-                run.set_signal(name, to_scalars(to_numbers(name, given, curve.scalars.order)))
-            run.read_witness(values)
+            yield run
     except ProgramError as error:
         raise InputError(f"{wasm}: {error}") from None
-    check_values(values, curve)
-    return values
 
 
 def load_program(wasm: Path) -> Program:
@@ -55,13 +62,14 @@ def _load_program(wasm: Path, version: object) -> Program:
 
 def _check_signals(run: Run, signals: Mapping[str, list[Any]], wasm: Path) -> None:
     for name, given in signals.items():
-        if not (size := run.signal_size(name)) or size != len(given):
-            fault = (
-                f"has {size:,} value{'s' * (size != 1)}, and {len(given):,} are given"
-                if size
-                else "is not an input of the circuit"
-            )
-            raise InputError(f"the signal {quoted(name)} {fault}")
+        if not (size := run.signal_size(name)) and not run.has_empty_signal(name):
+            raise InputError(f"the signal {quoted(name)} is not an input of the circuit")
+        if size != len(given):
+            counts = f"has {size:,} value{'s' * (size != 1)}, and {len(given):,} are given"
+            raise InputError(f"the signal {quoted(name)} {counts}")
+        # The circuit only counts its values, so one given twice would pass for one that is missing.
+        if whole := _given_whole(name, signals):
+            raise InputError(f"the signal {quoted(name)} is given twice: it is part of {quoted(whole)}")
     count, needed = sum(map(len, signals.values())), run.number("getInputSize")
     if count < needed:
         missing = _find_missing(run, signals, wasm)
@@ -72,6 +80,12 @@ def _check_signals(run: Run, signals: Mapping[str, list[Any]], wasm: Path) -> No
         )
 
 
+def _given_whole(name: str, signals: Mapping[str, list[Any]]) -> str | None:
+    """A bus that is given as one list, and has this signal among its fields."""
+    buses = (name[: match.start()] for match in re.finditer(r"[.\[]", name))
+    return next((bus for bus in buses if bus in signals), None)
+
+
 def _find_missing(run: Run, signals: Mapping[str, list[Any]], wasm: Path) -> str | None:
     """A .wasm has no names, but circom's .sym lists the main component's signals first."""
     for folder in (wasm.parent, wasm.parent.parent):
@@ -79,7 +93,7 @@ def _find_missing(run: Run, signals: Mapping[str, list[Any]], wasm: Path) -> str
             lines = itertools.islice(file, _MOST_SYMBOLS)
             names = (re.sub(r"(\[\d+\])+$", "", line.strip().partition(",main.")[2]) for line in lines)
             for name, _ in itertools.groupby(names):
-                is_given = name in signals or re.split(r"[.\[]", name)[0] in signals
+                is_given = name in signals or _given_whole(name, signals)
                 if name and not is_given and run.signal_size(name):
                     return name
     return None

@@ -15,14 +15,16 @@ from support.circom import (
     SEGMENT,
     SEGMENT_SIGNALS,
     SIGNALS,
+    compiled,
     each_curve,
     snarkjs,
 )
 
 from engine.circom import sandbox
 from engine.circom.signals import read_signals, to_numbers
-from engine.config import Size
-from engine.curves import BN254
+from engine.circom.witness import compute_witness
+from engine.config import Circom, Size
+from engine.curves import BN254, to_integers
 from engine.errors import InputError
 
 R = BN254.scalars.order
@@ -60,6 +62,24 @@ def test_a_file_as_windows_saves_it():
     assert BN128.wtns(b"\xef\xbb\xbf" + INPUT.read_bytes().replace(b"\n", b"\r\n\r\n")) == BN128.wtns()
 
 
+EMPTY_ARRAY = """pragma circom 2.1.0;
+template Path() { signal input siblings[0]; signal input leaf; signal output root <== leaf * leaf; }
+component main = Path();"""
+
+
+def test_an_input_array_of_length_0(tmp_path):
+    wasm = compiled(EMPTY_ARRAY, tmp_path)
+
+    def witness(**signals):
+        return to_integers(compute_witness(wasm, json.dumps(signals).encode(), BN254, 3, Circom()))
+
+    assert witness(siblings=[], leaf=3) == witness(leaf=3) == [1, 9, 3]
+    with pytest.raises(InputError, match="'siblings' has 0 values, and 1 are given"):
+        witness(siblings=[1], leaf=3)
+    with pytest.raises(InputError, match="'sibling' is not an input"):
+        witness(sibling=[], leaf=3)
+
+
 def values_of_x(text):
     return to_numbers("x", read_signals(text.encode())["x"], R)
 
@@ -92,6 +112,11 @@ def test_buses_are_read_and_logs_are_dropped(signals, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_a_field_given_twice_does_not_pass_for_a_missing_signal():
+    message = refusal(SEGMENT, {"ends": [1, 2, 3, 4], "ends[0].x": SECRET})
+    assert "the signal 'ends[0].x' is given twice: it is part of 'ends'" in message
+
+
 def with_account(written):
     return INPUT.read_text().replace(PUBLIC[1], written).encode()
 
@@ -103,6 +128,7 @@ def with_account(written):
         (with_account(f'"{SECRET}.5"'), "value 0 of the signal 'account' is not an integer"),
         (with_account('""'), "is not an integer"),
         (with_account("null"), "is not an integer"),
+        (with_account("NaN"), "is not an integer"),
         (with_account(f'{SECRET}, "account": 1'), "'account' is given twice"),
         (with_account(f"{SECRET} 1"), "not valid JSON: Expecting ',' delimiter at line 2, column 21"),
         (b'{"a": ' + b"[" * 10**5, "nested too deeply"),
@@ -114,6 +140,7 @@ def with_account(written):
         ({"account": SECRET, "minimum": 1}, "the signal 'trades' is missing"),
         (SIGNALS | {"Account": SECRET}, "the signal 'Account' is not an input of the circuit"),
         (SIGNALS | {"surplus": []}, "the signal 'surplus' is not an input of the circuit"),
+        (SIGNALS | {"surplus": {}}, "the signal 'surplus' is not an input of the circuit"),
         (SIGNALS | {"trades": [SECRET] * 5}, "the signal 'trades' has 6 values, and 5 are given"),
         (SIGNALS | {"minimum": [SECRET] * 2}, "the signal 'minimum' has 1 value, and 2 are given"),
         (SIGNALS | {"minimum": SECRET}, "an assertion fails in the template 'InRange', line 14"),

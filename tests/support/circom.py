@@ -86,11 +86,24 @@ def join(magic, sections, version=1):
     return magic + struct.pack("<II", version, len(parts)) + b"".join(parts)
 
 
-def snarkjs(*arguments):
-    program = ROOT / "tests" / "circom" / "tools" / "node_modules" / ".bin" / "snarkjs"
+def _tool(name, *arguments, cwd=None):
+    program = ROOT / "tests" / "circom" / "tools" / "node_modules" / ".bin" / name
     if not program.exists():
-        pytest.skip("needs snarkjs: npm install --prefix tests/circom/tools")
-    return subprocess.run([program, *map(str, arguments)], capture_output=True, text=True, check=False)
+        pytest.skip(f"needs {name}: npm install --prefix tests/circom/tools")
+    command = [program, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False, cwd=cwd)
+
+
+def snarkjs(*arguments):
+    return _tool("snarkjs", *arguments)
+
+
+def compiled(source, folder):
+    """The circuit's .wasm."""
+    (folder / "own.circom").write_text(source)
+    result = _tool("circom2", "own.circom", "--wasm", cwd=folder)
+    assert result.returncode == 0, result
+    return folder / "own_js" / "own.wasm"
 
 
 def snarkjs_accepts(vk, public, proof):
