@@ -74,6 +74,11 @@ class Zkey:
         return to_circuit(self.curve.scalars, self._records, self.domain, self.inputs, self.wires)
 
     def verifying_key(self) -> VerifyingKey:
+        if not np.frombuffer(self._input_points, np.uint8).reshape(self.inputs, -1).any(axis=1).all():
+            raise InputError(
+                "an IC point is the identity, as when the powers of tau have no contribution. "
+                "Make the key again after `snarkjs powersoftau contribute`"
+            )
         parts = [_encoded(group, point) for group, point in self._fixed]
         parts += [self.inputs.to_bytes(COUNT_BYTES), _encoded(self.curve.g1, self._input_points)]
         return VerifyingKey.from_bytes(b"".join(parts), self.curve)

@@ -105,6 +105,7 @@ BAD_KEYS = {
     "a coefficient lies outside the circuit": changed(4, 12, b"\xff\xff"),
     "a coefficient is outside the field": changed(4, 16, b"\xff" * 32),
     "its verifying key is not on the curve": changed(3, 70, b"\0\0\0"),
+    "an IC point is the identity, as when the powers of tau": changed(3, 64, bytes(64)),
     "H point 2 is not on the curve": changed(9, 130, b"\0\0\0"),
     "A point 1 is not on the curve": changed(5, 70, b"\0\0\0"),
 }
