@@ -3,21 +3,30 @@
 import json
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from cuzk_tui import options
 from cuzk_tui.terminal import printable, progress_bars, tell
 from engine.backends.choice import choose_backend, describe_backend, open_backend
+from engine.catalog import Catalog
 from engine.curves import BLS12_381
-from engine.filecoin.circuits import find_circuit, load_circuit
+from engine.filecoin.circuits import find_circuit
 from engine.filecoin.parameters import Parameters
 
 
-def circuit(name: options.CircuitName, as_json: options.Json = False) -> None:
+def circuit(
+    name: Annotated[
+        str, Argument(metavar="NAME", help="Filecoin's, such as porep-32g, or one that the config registers.")
+    ],
+    config: options.Config = None,
+    as_json: options.Json = False,
+) -> None:
     """Count a circuit's rows and wires, and the points of its key's queries."""
+    catalog = Catalog.of(options.settings(config))
+    catalog.check(name)
     with progress_bars() as progress:
         progress("Compiling the circuit", 0, 1)
-        counts = load_circuit(name).counts()
+        counts = catalog.circuit(name).counts()
     print(
         json.dumps(counts) if as_json else "\n".join(f"{key:<7}{count:>12,}" for key, count in counts.items())
     )

@@ -15,7 +15,8 @@ from cuzk_tui.checks.gpu import GpuChecks
 from cuzk_tui.checks.host import check_broker, check_memory, check_shared_memory
 from cuzk_tui.results import print_json
 from cuzk_tui.terminal import printable, progress_bars
-from engine.filecoin.circuits import CIRCUITS, find_circuit
+from engine.catalog import Catalog
+from engine.filecoin.circuits import CIRCUITS
 from engine.filecoin.sectors import SECTOR_SIZES
 
 _MARKS = {"ok": ("✓", "green"), "skipped": ("-", "dim"), "warning": ("!", "yellow"), "problem": ("✗", "red")}
@@ -38,21 +39,20 @@ def doctor(
 ) -> None:
     """Check this host, say how to fix each problem, and list the circuits that it can prove."""
     settings = options.settings(config, broker, backend=backend, params=params, dev=dev, node=node)
-    required = [*(names or []), *settings.preload]
+    required, catalog = [*(names or []), *settings.preload], Catalog.of(settings)
     for name in required:
-        find_circuit(name)
+        catalog.check(name)
     with progress_bars() as progress:
         gpu = GpuChecks(settings, progress)
         findings = [*gpu.run(), *check_memory(settings), check_shared_memory()]
         circuits = CircuitChecks(settings, gpu.cards, has_backend=bool(gpu.cards) or not gpu.is_wanted)
         verdicts: list[Verdict] = []
-        for name in CIRCUITS:
-            progress("Sizing circuits", len(verdicts), len(CIRCUITS))
+        for name in catalog.names:
+            progress("Sizing circuits", len(verdicts), len(catalog.names))
             # The smallest compile in a moment, and with development keys they are the ones to try first.
             is_quick = settings.dev and name.endswith(SECTOR_SIZES[0].name)
-            verdicts.append(
-                circuits.judge(name, size_all or is_quick or name in required or circuits.has_files(name))
-            )
+            is_wanted = size_all or is_quick or name in required or name in catalog.registered
+            verdicts.append(circuits.judge(name, is_wanted or circuits.has_files(name)))
         findings += [*circuits.findings(verdicts, required), asyncio.run(check_broker(settings))]
     if as_json:
         print_json({"checks": findings, "circuits": verdicts})
@@ -66,19 +66,34 @@ def _print(findings: list[Finding], verdicts: list[Verdict]) -> None:
     for finding in findings:
         console.print(Text.assemble(_MARKS[finding.level], f" {finding.check:<11}", printable(finding.found)))
         if finding.fix:
-            console.print(Text(" " * 13 + finding.fix, "bold"))
-    table = Table("Circuit", *(size.name for size in SECTOR_SIZES), box=None, pad_edge=False)
-    for kind in dict.fromkeys(each.circuit.partition("-")[0] for each in verdicts):
-        table.add_row(kind, *(_cell(each) for each in verdicts if each.circuit.startswith(f"{kind}-")))
+            console.print(Text(" " * 13 + printable(finding.fix), "bold"))
+    for table in filter(lambda table: table.rows, (_filecoin_table(verdicts), _circom_table(verdicts))):
+        console.print()
+        console.print(table)
     console.print()
-    console.print(table)
-    console.print()
-    provable = ", ".join(each.circuit for each in verdicts if each.can_prove)
+    provable = ", ".join(printable(each.circuit) for each in verdicts if each.can_prove)
     console.print(f"This host can prove {provable}." if provable else "This host can prove no circuit yet.")
     if any(each.fit is None for each in verdicts):
         console.print(
             "`cuzk doctor NAME` or `cuzk doctor --all` tells whether others would fit in its memory."
         )
+
+
+def _filecoin_table(verdicts: list[Verdict]) -> Table:
+    own = [each for each in verdicts if each.circuit in CIRCUITS]
+    table = Table("Circuit", *(size.name for size in SECTOR_SIZES), box=None, pad_edge=False)
+    for kind in dict.fromkeys(each.circuit.partition("-")[0] for each in own):
+        table.add_row(kind, *(_cell(each) for each in own if each.circuit.startswith(f"{kind}-")))
+    return table
+
+
+def _circom_table(verdicts: list[Verdict]) -> Table:
+    table = Table("circom circuit", "", box=None, pad_edge=False)
+    for each in verdicts:
+        if each.circuit not in CIRCUITS:
+            cell = Text("✗ bad file", "red") if each.keys == "unusable" else _cell(each)
+            table.add_row(Text(printable(each.circuit)), cell)
+    return table
 
 
 def _cell(verdict: Verdict) -> Text:

@@ -11,7 +11,7 @@ from typer import Argument, Option
 import cuzk
 from cuzk.outcomes import failure_of
 from cuzk_tui import options, snarkjs
-from cuzk_tui.results import DEV_NOTE, check_outputs, print_json, public_beside, show_proof
+from cuzk_tui.results import DEV_NOTE, check_outputs, has_dev_keys, print_json, public_beside, show_proof
 from cuzk_tui.running import attended, on_signals, show_progress, tracing
 from cuzk_tui.terminal import progress_bars, tell
 from engine.config import Settings
@@ -58,7 +58,8 @@ def prove(
     if public and request.kind != "circom":
         raise InputError("--public is only for circom jobs")
     public = public or (public_beside(output) if request.kind == "circom" else None)
-    check_outputs([output, public, trace], [source, zkey, wasm, *request.inputs])
+    keys = [path for files in settings.circuits.values() for path in (files.zkey, files.wasm)]
+    check_outputs([output, public, trace], [source, config, *keys, *request.inputs])
     with progress_bars() as progress:
         report = asyncio.run(_prove(settings, request, trace, progress))
     if report.state != State.DONE:
@@ -108,10 +109,14 @@ def verify(
 ) -> None:
     """Exit with 0 if a proof is valid and 1 if not. Only the verifying key is needed."""
     settings = options.settings(config, params=params, dev=dev)
-    is_dev = settings.dev and not vk
+    request = None if vk else _read_statement(source)
+    is_dev = request is not None and has_dev_keys(request.kind, settings.dev)
     note = DEV_NOTE * is_dev
     try:
-        snarkjs.verify_files(source, proof, vk) if vk else _verify_job(source, proof, settings)
+        if request:
+            _verify_job(request, proof, settings)
+        elif vk:
+            snarkjs.verify_files(source, proof, vk)
     except ProofError as error:
         if as_json:
             print_json({"valid": False, "error": str(error), "dev": is_dev})
@@ -119,8 +124,13 @@ def verify(
     print_json({"valid": True, "error": None, "dev": is_dev}) if as_json else print(f"Valid{note}")
 
 
-def _verify_job(source: Path, proof: Path, settings: Settings) -> None:
-    request = read_request(source)
+def _read_statement(source: Path) -> Request:
+    if snarkjs.is_list(source):
+        raise InputError(f"{source}: a list of public signals needs its verification key: add --vk")
+    return read_request(source)
+
+
+def _verify_job(request: Request, proof: Path, settings: Settings) -> None:
     with about(proof):
         data = read_at_most(proof, MAX_PROOF_BYTES)
     cuzk.verify(request, data, settings)

@@ -1,5 +1,7 @@
 """Proving and verifying from snarkjs's files alone, with no config and no job document."""
 
+import codecs
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -35,6 +37,15 @@ def verify_files(public: Path, proof: Path, vk: Path) -> None:
     encoded = _read(proof, lambda data: read_proof_document(data, key.pairing))
     with about(public):
         verify(key, inputs, encoded)
+
+
+def is_list(path: Path) -> bool:
+    """As a public.json is, and no job document. A pipe is left unread, since it can be read only once."""
+    with about(path):
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return re.match(rb'\s*\[\s*["\]]', file.read(100).removeprefix(codecs.BOM_UTF8)) is not None
 
 
 def _read(path: Path, parse: Callable[[bytes], T]) -> T:

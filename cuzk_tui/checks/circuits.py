@@ -1,5 +1,6 @@
-"""The parameter files, and which circuits they and the memory allow."""
+"""The key files, and which circuits they and the memory allow."""
 
+import functools
 import os
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from msgspec import Struct
 from cuzk_tui.checks.finding import Finding
 from cuzk_tui.checks.gpu import UsableCard
 from engine.backends.cpu import CpuBackend
+from engine.catalog import Catalog
 from engine.config import Settings, format_size
 from engine.curves import BLS12_381
 from engine.errors import InputError
@@ -38,14 +40,20 @@ class CircuitChecks:
     cards: list[UsableCard]
     has_backend: bool
 
+    @functools.cached_property
+    def catalog(self) -> Catalog:
+        return Catalog.of(self.settings)
+
     @property
     def parameters(self) -> Parameters:
-        return Parameters.at(self.settings.params, self.settings.dev)
+        return self.catalog.parameters
 
     def has_files(self, circuit: str) -> bool:
         return all(os.path.lexists(self.parameters.path(circuit, suffix)) for suffix in ("params", "vk"))
 
     def judge(self, circuit: str, is_sized: bool) -> Verdict:
+        if circuit in self.catalog.registered:
+            return self._judge_registered(circuit)
         verdict = Verdict(circuit, "present" if self.has_files(circuit) else "missing")
         if is_sized and self.has_backend:
             self._size(verdict)
@@ -64,7 +72,8 @@ class CircuitChecks:
         findings = [self._folder(verdicts)]
         for each in verdicts:
             if each.keys == "unusable":
-                findings.append(Finding("parameters", "problem", each.why, each.fix))
+                check = "parameters" if each.circuit in CIRCUITS else "circuits"
+                findings.append(Finding(check, "problem", each.why, each.fix))
             elif each.fit == "too large" and (each.circuit in required or each.keys == "present"):
                 found, is_required = f"{each.circuit} {each.why}", each.circuit in required
                 findings.append(Finding("circuits", "problem" if is_required else "warning", found, each.fix))
@@ -73,8 +82,21 @@ class CircuitChecks:
                 findings.append(Finding("parameters", "problem", f"{each.circuit} has no keys", fix))
         return findings
 
+    def _judge_registered(self, circuit: str) -> Verdict:
+        try:
+            self.catalog.registered[circuit].check()
+        except InputError as error:
+            fix = f"Replace the file, or correct circuits.{circuit} in the config."
+            return Verdict(circuit, "unusable", why=str(error), fix=fix)
+        verdict = Verdict(circuit, "present")
+        if self.has_backend:
+            self._size(verdict)
+            verdict.can_prove = verdict.fit != "too large"
+        return verdict
+
     def _folder(self, verdicts: list[Verdict]) -> Finding:
-        folder, count = self.parameters.folder, sum(each.keys == "present" for each in verdicts)
+        folder = self.parameters.folder
+        count = sum(each.keys == "present" and each.circuit in CIRCUITS for each in verdicts)
         found = f"{folder} has keys for {count} of {len(CIRCUITS)} circuits"
         if os.path.lexists(folder) and not (folder.is_dir() and os.access(folder, os.R_OK | os.X_OK)):
             fix = "Give this user access to it, or name another with --params."
@@ -99,7 +121,8 @@ class CircuitChecks:
 
     def _size(self, verdict: Verdict) -> None:
         card = max(self.cards, key=lambda card: card.capacity, default=None)
-        need = footprint(card.backend if card else CpuBackend(BLS12_381), load_circuit(verdict.circuit))
+        circuit = self.catalog.circuit(verdict.circuit)
+        need = footprint(card.backend if card else CpuBackend(BLS12_381), circuit)
         on_device, budget = need.tables + need.work, host_budget(self.settings.memory.host)
         on_host = process_bytes(self.settings, bool(card), max(len(self.cards), 1)) + need.witness
         limits = [("host", on_host + (0 if card else on_device), budget)]

@@ -14,7 +14,7 @@ from msgspec import Meta
 from engine.cache import cached, hash_sources
 from engine.circom import wtns
 from engine.circom.documents import proof_document, read_proof_document
-from engine.circom.witness import compute_witness, load_program
+from engine.circom.witness import compute_witness, load_program, started
 from engine.circom.zkey import Zkey, ZkeySource
 from engine.config import Circom, CircuitFiles
 from engine.curves import Scalars, curve_of, to_integers
@@ -63,6 +63,14 @@ class Registered:
         self.circuit()
         if self.wasm:
             load_program(self.wasm)
+
+    def check(self) -> None:
+        """Raises an InputError for all that can be told without reading the queries' points."""
+        self.verifying_key()
+        circuit = self.circuit()
+        if self.wasm:
+            with started(self.wasm, curve_of(circuit.field), circuit.wires, self.limits):
+                pass
 
     def verifying_key(self) -> VerifyingKey:
         zkey = self.open()

@@ -90,6 +90,14 @@ def test_other_forms_of_a_valid_statement_fail(proved, files):
         assert cause in refusal(cuzk("verify", *files, "--vk", BN128.vk), status)
 
 
+def test_public_signals_without_a_key_ask_for_one(proved, files):
+    for path, content in zip(files, proved, strict=True):
+        path.write_text(json.dumps(content, indent=1))
+    assert "public.json: a list of public signals needs its verification key: add --vk" in refusal(
+        cuzk("verify", *files)
+    )
+
+
 def test_bad_files_get_one_line_and_no_output(tmp_path):
     for name, data in {"unsound": flip(BN128.wtns(), -32), "bls": BLS12381.wtns()}.items():
         (tmp_path / f"{name}.wtns").write_bytes(data)
