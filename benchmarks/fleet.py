@@ -53,8 +53,7 @@ async def main(folder: Path, given: argparse.Namespace) -> bool:
         async with hosts.coordinator(targets="padding") as engine:
             await join(engine, hosts, 0, given.seconds)
             alone = await throughput(engine, 1, given.sectors)
-            for number in range(1, given.workers):
-                await join(engine, hosts, number, given.seconds)
+            await asyncio.gather(*(join(engine, hosts, n, given.seconds) for n in range(1, given.workers)))
             together = await throughput(engine, given.workers, given.sectors)
     share, ideal = together / (given.workers * alone), together * given.seconds / given.workers
     verdict = "within" if share >= BAR else "MISSES"

@@ -1,6 +1,8 @@
 """A fleet of real processes on loopback."""
 
+import ctypes
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -18,10 +20,18 @@ from engine.fleet.site import FleetSite
 from engine.pipeline.engine import Engine
 from fleet.stand_ins import TARGETS
 
+_SET_PARENT_DEATH_SIGNAL, _prctl = 1, ctypes.CDLL(None).prctl
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as free:
         return free.getsockname()[1]
+
+
+def _stand_apart():
+    """Linux shares the cores out by session, so each host gets one. It still dies with this process."""
+    os.setsid()
+    _prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
 
 
 class Host:
@@ -35,7 +45,7 @@ class Host:
         ):
             self.stage = Stage()
             with self._log.open("w") as log:
-                self.process = subprocess.Popen(list(map(str, command)), stderr=log)
+                self.process = subprocess.Popen(list(map(str, command)), stderr=log, preexec_fn=_stand_apart)
 
     @property
     def log(self):

@@ -7,13 +7,17 @@ import json
 import sys
 from dataclasses import replace
 from pathlib import Path
+from random import Random
 
 from support.fakes import FAKE, FAULTY, FakeChecker, FakeSynthesiser, Stage
 
 from engine.errors import InputError, ProofError
+from engine.filecoin.post import FIRST_WINDOW, Challenger
+from engine.filecoin.samples.post import vanilla_proofs
 from engine.fleet.orders import Excerpt
 from engine.pipeline.host_work import Checker
 from engine.pipeline.plant import Targets
+from engine.pipeline.requests import Inline, Request
 
 
 class FakeDivider(FakeSynthesiser):
@@ -44,6 +48,13 @@ class LyingChecker(Checker):
         proof, assembled = super().finish(key, sums, inputs)
         self._first = getattr(self, "_first", proof)
         return self._first if Stage().get("lie") else proof, assembled
+
+
+def window_post(registered_proof=FIRST_WINDOW, id=None):
+    """Three partitions, the last one short, with the sectors out of order."""
+    proofs = vanilla_proofs(Challenger(registered_proof, bytes(32)), 5, Random(0))
+    fields = {"registered_proof": registered_proof, "randomness": "00" * 32}
+    return Request("window-post", [Inline(proof) for proof in reversed(proofs)], fields, id)
 
 
 TARGETS = {

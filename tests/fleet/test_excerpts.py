@@ -1,7 +1,6 @@
 """What is sent for one partition is enough for its witness, and holds no other partition's openings."""
 
 from pathlib import Path
-from random import Random
 
 import numpy as np
 import pytest
@@ -10,23 +9,16 @@ from support.paths import SECTOR_2K
 
 from engine.catalog import Catalog
 from engine.config import Settings
-from engine.filecoin.post import FIRST_WINDOW, FIRST_WINDOW_V1_2, Challenger
-from engine.filecoin.samples.post import vanilla_proofs
+from engine.filecoin.post import FIRST_WINDOW, FIRST_WINDOW_V1_2
 from engine.fleet.dispatch import spans_here
 from engine.fleet.host_work import Divider
 from engine.fleet.orders import Outcome
 from engine.pipeline.messages import Span
 from engine.pipeline.payload import examine, read_task, spool
-from engine.pipeline.requests import Inline, Request
+from engine.pipeline.requests import Request
+from fleet.stand_ins import window_post
 
 CATALOG = Catalog.of(Settings())
-
-
-def window_post(registered_proof):
-    """Three partitions, the last one short, with the sectors out of order."""
-    proofs = vanilla_proofs(Challenger(registered_proof, bytes(32)), 5, Random(0))
-    fields = {"registered_proof": registered_proof, "randomness": "00" * 32}
-    return Request("window-post", [Inline(proof) for proof in reversed(proofs)], fields)
 
 
 def divided(request, folder, partition):

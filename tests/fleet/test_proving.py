@@ -1,18 +1,22 @@
-"""Real proofs of 2 KiB WindowPoSts, by real workers."""
+"""Real proofs, mostly of 2 KiB WindowPoSts, by real workers."""
 
 import asyncio
 import shutil
 from dataclasses import replace
 
 import pytest
+from support.circom import BN128, INPUT, PUBLIC
 from support.command import CUZK, cuzk
 from support.engines import PATIENCE, assert_valid, sample_request, until
 
+from engine.circom.documents import read_proof_document, read_public, read_verification_key
 from engine.config import load_settings
 from engine.filecoin.parameters import Parameters
-from engine.pipeline.requests import Inline
+from engine.groth16.verify import verify
+from engine.pipeline.requests import Inline, Request
 from engine.service.client import connect
 from fleet.hosts import in_state, proof_of, shown
+from fleet.stand_ins import window_post
 
 
 @pytest.fixture
@@ -35,9 +39,12 @@ async def test_a_killed_coordinator_starts_again_and_finishes_its_jobs(hosts, on
         return host
 
     config = hosts.folder / "front.toml"
-    config.write_text('dev = true\nnode = "front"\nstate = "state"\nparams = "vk"\nbackend = "cuda"')
-    options, requests = ["--config", config], [sample_request(seed=n, id=f"job-{n}") for n in range(4)]
-    worker, coordinator = hosts.worker("a", None), await serve()
+    circuit = f'[circuits.solvent]\nzkey = "{BN128.zkey}"\nwasm = "{BN128.wasm}"'
+    config.write_text(
+        f'dev = true\nnode = "front"\nstate = "state"\nparams = "vk"\nbackend = "cuda"\n{circuit}'
+    )
+    options, requests = ["--config", config], [window_post(id="long"), sample_request(id="short")]
+    worker, coordinator = hosts.worker("a", None, circuit), await serve()
     await until(lambda: "The worker a joined" in coordinator.log)
     # Neither has a web server: the worker's one port is Dask's own.
     assert coordinator.ports() == {hosts.port}
@@ -45,7 +52,7 @@ async def test_a_killed_coordinator_starts_again_and_finishes_its_jobs(hosts, on
     async with connect(load_settings(config), PATIENCE) as client:
         for request in requests:
             await client.submit(request)
-        while not (await client.status()).running:
+        while "done" not in (await client.submit(requests[0])).partitions:
             await asyncio.sleep(0.05)
     coordinator.kill()
     assert coordinator.log.count(" done in ") < len(requests)
@@ -55,6 +62,11 @@ async def test_a_killed_coordinator_starts_again_and_finishes_its_jobs(hosts, on
         for request in requests:
             await client.submit(request)
             assert_valid(request, (await client.result(request.id)).proof)
+        report = await client.submit(Request("circom", [Inline(INPUT.read_bytes())], {"circuit": "solvent"}))
+        report = await client.result(report.id)
+    assert report.public == PUBLIC
+    key = read_verification_key(BN128.vk.read_bytes())
+    verify(key, read_public(report.public_file), read_proof_document(report.proof_file))
     assert "Worker a: ready" in (shown := (await asyncio.to_thread(cuzk, "status", *options)).stdout)
     assert "a cpu: " in shown
     assert "Traceback" not in worker.log + coordinator.log
@@ -86,8 +98,8 @@ async def test_workers_with_bad_proofs_or_other_keys_are_set_aside(hosts, only_v
         assert [shown(engine, host).done > 0 for host in (stranger, good)] == [False, True]
 
         # The worker sees one partition, and the error still names every bad sector.
-        spoiled = [Inline(item.base64[:-32] + bytes(32)) for item in first.inputs]
-        await engine.submit(replace(first, id="bad", inputs=spoiled))
+        spoiled = [Inline(item.base64[:-32] + bytes(32)) for item in window_post().inputs]
+        await engine.submit(replace(window_post(id="bad"), inputs=spoiled))
         report = await engine.result("bad")
         assert report.fault == "input"
         assert report.error.startswith(f"{len(spoiled)} of {len(spoiled)} sectors cannot be proved")

@@ -1,13 +1,17 @@
 """Where partitions go, with stand-ins for devices."""
 
+import re
+import signal
+
 import pytest
 import pytest_asyncio
 from support.engines import until
 from support.fakes import fake_proof, scripted
+from support.paths import ROOT
 
 from engine.pipeline.messages import STAGES, Priority
 from engine.service.metrics import Metrics
-from fleet.hosts import Hosts, notices, proof_of, shown
+from fleet.hosts import Hosts, in_state, notices, proof_of, shown
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -16,7 +20,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 async def shared(tmp_path_factory):
     with Hosts(tmp_path_factory.mktemp("fleet")) as hosts:
         workers = hosts.worker("a"), hosts.worker("b")
-        async with hosts.coordinator(*workers) as engine:
+        async with hosts.coordinator(*workers, cluster__timeout_seconds=3600) as engine:
             yield engine, *workers
 
 
@@ -149,3 +153,26 @@ async def test_keys_are_loaded_and_evicted_on_every_worker(fleet):
     await until(lambda: holders() == 0)
     unloaded = {"event": "unload", "circuit": "winning-512m"}
     await until(lambda: all(unloaded in worker.stage.read("unload") for worker in workers))
+
+
+async def test_a_critical_job_does_not_wait_for_dask_to_drop_a_frozen_worker(fleet):
+    engine, *workers = fleet
+    for worker in workers:
+        worker.stage.set("hold critical")
+    await engine.submit(scripted("due", priority=Priority.CRITICAL))
+    await until(lambda: any("due" in worker.tags() for worker in workers))
+    other, frozen = sorted(workers, key=lambda worker: "due" in worker.tags())
+    frozen.process.send_signal(signal.SIGSTOP)
+    for worker in workers:
+        worker.stage.clear("hold critical")
+    assert await proof_of(engine, "due") == fake_proof("due")
+    assert "due" in other.tags()
+    assert shown(engine, frozen).state == "silent"
+    frozen.process.send_signal(signal.SIGCONT)
+    await in_state(engine, frozen, "ready")
+
+
+async def test_the_manual_names_the_workers_metrics(fleet):
+    texts = Metrics(fleet[0]).text(), (ROOT / "docs" / "fleet.md").read_text()
+    served, named = (set(re.findall(r"cuzk_worker_\w+", text)) for text in texts)
+    assert served == named != set()
