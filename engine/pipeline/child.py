@@ -44,6 +44,8 @@ def main(descriptor: int) -> None:
         try:
             send(number, True, (getattr(served[0], method) if served else create)(*arguments))
         except Exception as error:
+            # An error that came through a future is in a cycle with its frames, which hold a whole witness.
+            traceback.clear_frames(error.__traceback__)
             send(number, False, _for_parent(error))
 
     # Calls get threads, so that a long one does not hold up the others.

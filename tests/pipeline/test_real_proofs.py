@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from pathlib import Path
 
 import pytest
 from support.engines import assert_valid, running, sample_request, until
@@ -104,3 +105,18 @@ async def test_cancelling_one_running_and_one_queued_job(tmp_path):
         assert (queued.started is None, begun.started is None) == (True, False)
         await assert_proved(engine, [jobs[0], jobs[3]])
         assert engine.status().host.slots_in_use == 0
+
+
+async def test_a_slot_that_a_cancelled_job_used_is_freed_when_it_is_dropped(tmp_path):
+    async with running(tmp_path, backend="cpu") as engine:
+        (device,) = engine.plant.devices
+        await engine.submit(sample_request("winning-2k", id="job"))
+        await until(lambda: engine.status().devices[0].current)
+        assert (await engine.cancel("job")).state == State.CANCELLED
+        await until(lambda: not engine.status().host.slots_in_use)
+        maps = Path(f"/proc/{device.worker.pid}/maps")
+        assert "cuzk-slot" in maps.read_text()
+        engine.plant.close_slots()
+        # Its answer comes after the worker has dropped the slot.
+        await device.refresh()
+        assert "cuzk-slot" not in maps.read_text()

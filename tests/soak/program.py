@@ -106,7 +106,7 @@ class Soak:
                 readings = {name: read(process) for name, process in (await self._site.processes()).items()}
                 if not (growth := self.gauges.growth(readings)):
                     break
-        assert not growth
+        assert not growth, growth
         self.gauges.keep(readings)
         return readings
 
