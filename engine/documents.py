@@ -1,7 +1,8 @@
 """Reading JSON into typed structures."""
 
 import re
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -12,11 +13,11 @@ T = TypeVar("T")
 _OFFSET = re.compile(r"\(byte (\d+)\)$")
 
 
-def parse_json(data: bytes | msgspec.Raw, kind: type[T]) -> T:
+def parse_json(data: bytes | msgspec.Raw, kind: type[T], hook: Callable[[type, Any], Any] | None = None) -> T:
     """Errors say where the fault is, and quote no value."""
     try:
         text = str(data, "utf-8-sig")
-        return msgspec.json.decode(text, type=kind)
+        return msgspec.json.decode(text, type=kind, dec_hook=hook)
     except UnicodeDecodeError as error:
         raise InputError(f"not JSON text in UTF-8 {_place(error.object, error.start)}") from None
     except RecursionError:

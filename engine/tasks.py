@@ -69,6 +69,11 @@ class Kind(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         raise NotImplementedError
 
     @staticmethod
+    def canonical(fields: dict[str, Any]) -> dict[str, Any]:
+        """In the one spelling by which two jobs are compared."""
+        return fields
+
+    @staticmethod
     def encode(proof: bytes, public_inputs: list[int]) -> Encoded:
         """From the partitions' proofs, one after another, and the first one's public inputs."""
         return Encoded(proof)

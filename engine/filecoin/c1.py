@@ -1,11 +1,12 @@
 """The JSON that seal_commit_phase1 gives, bare or in lotus-bench's wrapper."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Raw, Struct
+from msgspec import Meta, Raw, Struct, defstruct, structs
 
 from engine.documents import parse_json
 from engine.errors import InputError, about
+from engine.filecoin.seal import SEAL_PROOFS
 
 Bytes32 = Annotated[list[Annotated[int, Meta(ge=0, le=255)]], Meta(min_length=32, max_length=32)]
 
@@ -109,13 +110,27 @@ class C1(Struct):
     ticket: Bytes32
 
 
+def _at_most(count: int, item: Any) -> Any:
+    """An array that is refused at its first item too many. A list would be built whole before its check."""
+    fields = [(f"item{number}", item, None) for number in range(count)]
+    return defstruct("Array", fields, array_like=True, forbid_unknown_fields=True)
+
+
+def _items(array: Struct) -> list[Any]:
+    return [item for item in structs.astuple(array) if item is not None]
+
+
+_Partitions: Any = _at_most(256, _at_most(64, Raw))
+_VanillaKey: Any = Literal[tuple(SEAL_PROOFS)]
+
+
 class _Either(Struct, rename={"phase1_out": "Phase1Out", "sector_size": "SectorSize"}):
     """The wrapper's fields and a C1's together, so that a large file is scanned once to tell which it is."""
 
     phase1_out: bytes | None = None
     sector_size: int | None = None
     registered_proof: str | None = None
-    vanilla_proofs: dict[str, list[list[Raw]]] | None = None
+    vanilla_proofs: dict[_VanillaKey, _Partitions] | None = None
     comm_r: Bytes32 | None = None
     comm_d: Bytes32 | None = None
     replica_id: Bytes32 | None = None
@@ -126,11 +141,17 @@ class _Either(Struct, rename={"phase1_out": "Phase1Out", "sector_size": "SectorS
 def parse_c1(data: bytes) -> tuple[C1, int | None]:
     """The C1 output, and the sector size if a wrapper gives one."""
     either = parse_json(data, _Either)
-    if either.phase1_out is not None:
-        with about("Phase1Out"):
-            return parse_json(either.phase1_out, C1), either.sector_size
+    if either.phase1_out is None:
+        return _complete(either), None
+    with about("Phase1Out"):
+        return _complete(parse_json(either.phase1_out, _Either)), either.sector_size
+
+
+def _complete(either: _Either) -> C1:
     fields = {name: getattr(either, name) for name in C1.__struct_fields__}
     for name, value in fields.items():
         if value is None:
             raise InputError(f"neither a job document nor a C1 output: missing required field `{name}`")
-    return C1(**fields), None
+    given = fields["vanilla_proofs"]
+    fields["vanilla_proofs"] = {key: [_items(partition) for partition in _items(given[key])] for key in given}
+    return C1(**fields)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +29,11 @@ def element_from_hex(text: str, name: str) -> bytes:
         return to_element(bytes.fromhex(text[-64:]), name)
     except InputError as error:
         raise ValueError(error) from None
+
+
+def plain_hex(fields: dict[str, Any]) -> dict[str, Any]:
+    """For a job whose text fields are all hexadecimal."""
+    return {name: v.lower().removeprefix("0x") if isinstance(v, str) else v for name, v in fields.items()}
 
 
 def outside_field(scalars: Scalars) -> Flags:

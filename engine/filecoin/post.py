@@ -13,7 +13,7 @@ from engine.curves import to_scalars
 from engine.errors import InputError
 from engine.filecoin.bincode import Check, Layout, Records
 from engine.filecoin.circuits import load_circuit
-from engine.filecoin.inclusion import any_in_each, element_from_hex, path_indices
+from engine.filecoin.inclusion import any_in_each, element_from_hex, path_indices, plain_hex
 from engine.filecoin.post_circuit import PostShape
 from engine.filecoin.sectors import SECTOR_SIZES
 from engine.r1cs.builder import PUBLIC
@@ -183,6 +183,8 @@ def _read_sectors(inputs: Sequence[Source]) -> list[_Sector]:
 class _PostJob(Kind, frozen=True):
     registered_proof: int
     randomness: str
+
+    canonical = staticmethod(plain_hex)
 
     def _check(self, title: str, first: int, end: int) -> None:
         if not first <= self.registered_proof < end:

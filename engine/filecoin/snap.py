@@ -11,7 +11,7 @@ from engine.curves import SCALAR_BYTES, SCALAR_WORDS, Scalars, to_scalars
 from engine.errors import InputError, about
 from engine.filecoin.bincode import Layout, Records
 from engine.filecoin.hashes import poseidon_hashes
-from engine.filecoin.inclusion import any_in_each, element_from_hex, pack_elements, path_indices
+from engine.filecoin.inclusion import any_in_each, element_from_hex, pack_elements, path_indices, plain_hex
 from engine.filecoin.sectors import SECTOR_SIZES
 from engine.filecoin.snap_circuit import RANDOMNESS_TAG, SnapShape
 from engine.r1cs.builder import PUBLIC
@@ -149,6 +149,8 @@ class SnapJob(Kind, frozen=True):
     comm_r_old: str
     comm_r_new: str
     comm_d_new: str
+
+    canonical = staticmethod(plain_hex)
 
     def __post_init__(self) -> None:
         self._update()

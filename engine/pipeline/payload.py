@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from engine.catalog import Catalog
+from engine.catalog import KINDS, Catalog
 from engine.config import Settings
 from engine.errors import InputError, about
 from engine.pipeline.requests import MAX_INPUT_BYTES, Inline, Request, as_text
@@ -46,12 +46,17 @@ class Payload(Struct):
 
     def digest(self) -> str:
         """Of the contents alone, so an input is the same by path and inline."""
-        described = [self.kind, self.fields, [item.sha256 for item in self.inputs]]
+        described = [
+            self.kind,
+            KINDS[self.kind].canonical(self.fields),
+            [item.sha256 for item in self.inputs],
+        ]
         return hashlib.sha256(msgspec.json.encode(described, order="sorted")).hexdigest()
 
 
 def examine(request: Request, folders: Folders) -> Payload:
     """Hashes the inputs, and stores nothing."""
+    _check_sizes(request, folders)
     inputs, room = [], MAX_INPUT_BYTES
     for number, item in enumerate(request.inputs):
         name = (item.name or f"inputs[{number}]") if isinstance(item, Inline) else as_text(item)
@@ -130,6 +135,16 @@ def _read(item: Input, path: Path, offset: int) -> bytes:
         if hashlib.sha256(data).hexdigest() != item.sha256:
             raise InputError("has changed since the job was submitted")
         return data
+
+
+def _check_sizes(request: Request, folders: Folders) -> None:
+    """So that a gigabyte is not hashed before the job is refused."""
+    room = MAX_INPUT_BYTES
+    for path in (item for item in request.inputs if isinstance(item, Path)):
+        with about(as_text(path)):
+            _check_folder(Path(os.path.realpath(path)), folders)
+            _check_room(size := path.stat().st_size, room)
+        room -= size
 
 
 def _examine_file(name: str, path: Path, folders: Folders, room: int) -> Input:

@@ -1,5 +1,6 @@
 """Job documents: the same in a file, a line of a batch and a message."""
 
+import itertools
 import re
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -23,6 +24,7 @@ MAX_INPUT_BYTES = 2**30
 """Of all a job's inputs together."""
 MAX_DOCUMENT_BYTES = 2**30
 _LONGEST_FIELD = 4096
+_MOST_FIELDS = 100
 _YEAR_3000 = 32_503_680_000
 
 
@@ -46,13 +48,24 @@ class Request:
     deadline: float | None = None
 
 
+class _Key(str):
+    """A type of our own, so that msgspec asks for each, and they can be counted as they come."""
+
+
 def is_id(text: object) -> bool:
     return isinstance(text, str) and ID_PATTERN.fullmatch(text) is not None
 
 
 def split_document(data: bytes) -> dict[str, Raw]:
     """Its fields, unparsed, so that nothing large or deep is built before it is known to be wanted."""
-    return parse_json(data, dict[str, Raw])
+    numbers = itertools.count(1)
+
+    def counted(kind: type, key: str) -> _Key:
+        if next(numbers) > _MOST_FIELDS:
+            raise InputError(f"has more than the limit of {_MOST_FIELDS} fields")
+        return _Key(key)
+
+    return {str(key): value for key, value in parse_json(data, dict[_Key, Raw], counted).items()}
 
 
 def id_of(document: dict[str, Raw]) -> str | None:

@@ -82,6 +82,7 @@ def answered_by(method, *arguments):
 
 
 _JOB = '{"kind": "porep", "inputs": ["a"'
+_C1 = '{"vanilla_proofs": {"StackedDrg2KiBV1": ['
 EXCESSES = {
     "job file": Excess(
         sparse(MAX_DOCUMENT_BYTES + 1), read_request, "larger than the limit of 1,073,741,824"
@@ -99,6 +100,9 @@ EXCESSES = {
         text(_JOB + '], "miner": [', "[],", "0]}"), read_request, "longer than the limit of 4,096"
     ),
     "nesting": Excess(text(_JOB + ",", "["), read_request, "nested too deeply"),
+    "millions of fields": Excess(text("{", '"a":0,', '"b":0}'), read_request, "limit of 100 fields"),
+    "millions of partitions": Excess(text(_C1, "[],", "[]]}}"), read_task, "at most length 256"),
+    "millions of challenges": Excess(text(_C1 + "[", "0,", "0]]}}"), read_task, "at most length 64"),
     "MQTT job": Excess(
         lambda _: bytes(MAX_MESSAGE_BYTES + 1), answered_by(Responder.submit, 0), "larger than the limit"
     ),

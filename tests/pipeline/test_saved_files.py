@@ -10,7 +10,7 @@ from support.tasks import WINDOW, read_job
 from engine.config import load_settings
 from engine.errors import InputError
 from engine.pipeline.batch import read_jobs
-from engine.pipeline.payload import task_of
+from engine.pipeline.payload import examine, task_of
 from engine.pipeline.requests import read_request
 
 FIELDS, INPUTS = read_job(WINDOW.read_bytes())
@@ -36,7 +36,7 @@ def path(tmp_path):
 def meaning(request):
     if isinstance(request, InputError):
         raise request
-    return request.id, request.priority, task_of(request).public_inputs(0)
+    return request.id, request.priority, examine(request, None).digest(), task_of(request).public_inputs(0)
 
 
 def job(path, data):
