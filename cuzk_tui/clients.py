@@ -12,9 +12,9 @@ from rich.table import Table
 from rich.text import Text
 from typer import Argument, Option
 
+from cuzk.outcomes import failure_of
 from cuzk_tui import options
-from cuzk_tui.results import DEV_NOTE, check_output, print_json, show_proof
-from cuzk_tui.running import failure_of
+from cuzk_tui.results import DEV_NOTE, check_output, check_outputs, print_json, public_beside, show_proof
 from cuzk_tui.terminal import printable
 from engine.config import Settings, format_size
 from engine.errors import CuzkError, InputError, about
@@ -63,7 +63,9 @@ def submit(
         deadline=due or request.deadline,
     )
     if output:
-        check_output(output, [source, *request.inputs])
+        check_outputs(
+            [output, public_beside(output) if request.kind == "circom" else None], [source, *request.inputs]
+        )
 
     async def send(client: Client) -> JobReport:
         report = await client.submit(request)

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from typer import Exit
 
+from cuzk.outcomes import failure_of, first_of
 from cuzk_tui import options
 from cuzk_tui.demo_jobs import SampleJobs
-from cuzk_tui.running import attended, failure_of, first_of
+from cuzk_tui.running import attended
 from cuzk_tui.terminal import printable
 from cuzk_tui.top import Light, has_terminal, show
 from engine.config import BackendName, Jobs, Pipeline, Settings

@@ -11,9 +11,10 @@ from typer import Argument, Option
 import cuzk
 from cuzk.outcomes import failure_of
 from cuzk_tui import options, snarkjs
-from cuzk_tui.results import DEV_NOTE, check_outputs, has_dev_keys, print_json, public_beside, show_proof
+from cuzk_tui.results import DEV_NOTE, check_outputs, print_json, public_beside, show_proof
 from cuzk_tui.running import attended, on_signals, show_progress, tracing
 from cuzk_tui.terminal import progress_bars, tell
+from engine.catalog import uses_dev_keys
 from engine.config import Settings
 from engine.errors import InputError, ProofError, about
 from engine.files import read_at_most
@@ -110,7 +111,7 @@ def verify(
     """Exit with 0 if a proof is valid and 1 if not. Only the verifying key is needed."""
     settings = options.settings(config, params=params, dev=dev)
     request = None if vk else _read_statement(source)
-    is_dev = request is not None and has_dev_keys(request.kind, settings.dev)
+    is_dev = request is not None and uses_dev_keys(request.kind, settings.dev)
     note = DEV_NOTE * is_dev
     try:
         if request:

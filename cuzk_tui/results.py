@@ -18,11 +18,6 @@ def print_json(value: object) -> None:
     print(msgspec.json.encode(value).decode(), flush=True)
 
 
-def has_dev_keys(kind: str | None, dev: bool) -> bool:
-    """A circom circuit's key is the operator's own, with --dev or without."""
-    return dev and kind != "circom"
-
-
 def public_beside(proof: Path) -> Path:
     return proof.parent / f"{proof.stem}.public.json"
 
@@ -59,7 +54,7 @@ def show_proof(report: JobReport, output: Path | None, as_json: bool, public: Pa
         print_json(report)
         return
     place = f"in {output}{signals}" if output else f"as job {report.id}"
-    note = DEV_NOTE * has_dev_keys(report.kind, report.dev)
+    note = DEV_NOTE * report.dev
     print(printable(f"Proved {report.circuit}: {len(proof):,} bytes {place}{note}"))
     if report.note:
         tell(report.note)

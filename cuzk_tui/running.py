@@ -7,8 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from cuzk.outcomes import failure_of as failure_of
-from cuzk.outcomes import first_of as first_of
+from cuzk.outcomes import first_of
 from cuzk_tui.terminal import tell
 from engine.backends.choice import describe_backend
 from engine.errors import about

@@ -8,8 +8,9 @@ from typing import Annotated
 
 from typer import Option
 
+from cuzk.outcomes import first_of
 from cuzk_tui import options
-from cuzk_tui.running import first_of, on_signals, tracing
+from cuzk_tui.running import on_signals, tracing
 from cuzk_tui.terminal import printable
 from engine.config import Settings
 from engine.errors import InputError

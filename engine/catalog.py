@@ -22,6 +22,10 @@ KINDS: dict[str, type[Kind]] = {**FILECOIN_KINDS, "circom": CircomJob}
 """By the `kind` of a job document."""
 
 
+def uses_dev_keys(kind: str | None, dev: bool) -> bool:
+    return dev and KINDS.get(kind or "", Kind).has_dev_keys
+
+
 @dataclass(frozen=True)
 class Catalog:
     """It is small, so that every worker process can be given the engine's."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import msgspec
 
@@ -64,6 +64,9 @@ class Kind(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     They are checked when a job is submitted, in `__post_init__`, which must be quick and read no input.
     """
+
+    has_dev_keys: ClassVar[bool] = True
+    """Whether `dev` changes the keys of its proofs."""
 
     def task(self, inputs: Sequence[Source]) -> Task:
         raise NotImplementedError

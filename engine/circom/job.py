@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from msgspec import Meta
@@ -29,6 +29,8 @@ _SOURCES = hash_sources("curves.py", "r1cs/*.py", "circom/rows.py", "circom/zkey
 
 class CircomJob(Kind, frozen=True):
     circuit: Annotated[str, Meta(max_length=255)]
+
+    has_dev_keys: ClassVar[bool] = False
 
     @staticmethod
     def encode(proof: bytes, public_inputs: list[int]) -> Encoded:

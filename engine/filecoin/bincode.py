@@ -12,8 +12,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.curves import SCALAR_BYTES, SCALAR_WORDS, Scalars
-from engine.filecoin.inclusion import Flags, any_in_each, outside_field
+from engine.curves import BLS12_381, SCALAR_BYTES, SCALAR_WORDS, Scalars, outside_field
+from engine.filecoin.inclusion import Flags, any_in_each
 
 _WORD_BYTES = 4
 _NUMBER_BYTES = 8
@@ -81,7 +81,10 @@ class Layout:
         checks = [
             (np.array([len(proof) != size for proof in proofs]), f"{self._description} has {size:,} bytes"),
             (any_in_each(words[:, self._fixed] != fixed), f"not laid out as {self._description} is"),
-            *((any_in_each(outside_field(e)), "a value is outside the field") for e in elements.values()),
+            *(
+                (any_in_each(outside_field(e, BLS12_381.scalars)), "a value is outside the field")
+                for e in elements.values()
+            ),
         ]
         return Records(elements, {name: gather(self._places[name]) for name in self._numbers}, checks)
 

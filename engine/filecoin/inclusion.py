@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.curves import BLS12_381, SCALAR_BYTES, Scalars, scalars_from_bytes, to_scalars
+from engine.curves import BLS12_381, SCALAR_BYTES, Scalars, scalars_from_bytes
 from engine.errors import InputError
 
 Flags = NDArray[np.bool_]
@@ -34,13 +34,6 @@ def element_from_hex(text: str, name: str) -> bytes:
 def plain_hex(fields: dict[str, Any]) -> dict[str, Any]:
     """For a job whose text fields are all hexadecimal."""
     return {name: v.lower().removeprefix("0x") if isinstance(v, str) else v for name, v in fields.items()}
-
-
-def outside_field(scalars: Scalars) -> Flags:
-    outside = np.ones(scalars.shape[:-1], np.bool_)
-    for i, limit in enumerate(to_scalars([BLS12_381.scalars.order])[0]):
-        outside = np.where(scalars[..., i] == limit, outside, scalars[..., i] > limit)
-    return outside
 
 
 def any_in_each(flags: Flags) -> Flags:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import msgspec
 
+from engine.catalog import uses_dev_keys
 from engine.errors import CuzkError, InputError, about
 from engine.files import read_at_most, read_lines, write_atomically
 from engine.pipeline.engine import Engine, UnavailableError
@@ -31,6 +32,7 @@ from engine.pipeline.requests import (
 )
 
 RESULTS = "results.jsonl"
+_PUBLIC = ".public.json"
 MAX_PROOF_BYTES = 2**20
 _EXAMINED_AHEAD = 4
 _NOT_JSON_LINES = (b"[", codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -52,6 +54,7 @@ def _from_folder(folder: Path) -> Iterator[Item]:
         if (
             path.suffix.lower() == ".json"
             and not path.name.startswith(".")
+            and not path.name.endswith(_PUBLIC)
             and (path.is_file() or not path.exists())
         ):
             name = _id_for(path)
@@ -199,7 +202,7 @@ class Batch:
             public=result.public,
             kind=request.kind,
             digest=digest,
-            dev=self._engine.settings.dev,
+            dev=uses_dev_keys(request.kind, self._engine.settings.dev),
         )
         await asyncio.to_thread(self._write_public, report)
         self._count(id, digest)
@@ -223,7 +226,7 @@ class Batch:
 
     def _write_public(self, report: JobReport) -> None:
         if public := report.public_file:
-            _write(self._out / f"{report.id}.public.json", public)
+            _write(self._out / f"{report.id}{_PUBLIC}", public)
 
     def _count(self, id: str, digest: str | None) -> None:
         self._digests[id] = digest

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from engine.catalog import Catalog
+from engine.catalog import Catalog, uses_dev_keys
 from engine.config import Settings
 from engine.errors import CuzkError, InputError
 from engine.pipeline.job import Job
@@ -81,7 +81,7 @@ class Intake:
     def _has_other_key(self, known: JobReport) -> bool:
         """A proof under another key is no use, so it counts for as little as a failure."""
         is_replaced = known.state == State.DONE and known.key_id != self.catalog.key_id(known.circuit)
-        return is_replaced or known.dev != self.settings.dev
+        return is_replaced or known.dev != uses_dev_keys(known.kind, self.settings.dev)
 
     async def _hasten(self, again: Entry) -> JobReport | None:
         """A job that is sent again with a higher priority or an earlier deadline takes it."""

@@ -4,6 +4,7 @@ import asyncio
 import math
 from dataclasses import dataclass, field
 
+from engine.catalog import uses_dev_keys
 from engine.pipeline.line import Rank
 from engine.pipeline.messages import JobReport, Priority, Span, State, Step
 from engine.pipeline.store import Entry
@@ -78,7 +79,7 @@ class Job:
             else self.held_by or "behind other jobs",
             submitted=entry.submitted,
             started=self.started,
-            dev=dev,
+            dev=uses_dev_keys(entry.kind, dev),
             note=self.statement.note if self.statement else None,
         )
 

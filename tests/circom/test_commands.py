@@ -147,3 +147,14 @@ def test_snarkjs_proves_with_the_benchmarks_key(files, tmp_path):
     assert snarkjs("groth16", "prove", key, witness, *files[::-1]).returncode == 0
     assert snarkjs("zkey", "export", "verificationkey", key, vk).returncode == 0
     assert snarkjs_accepts(vk, *files)
+
+
+def test_a_folder_of_jobs_can_hold_its_own_results(tmp_path):
+    (tmp_path / "config.toml").write_text(f'[circuits.solvent]\nzkey = "{BN128.zkey}"\nwasm = "{BN128.wasm}"')
+    (tmp_path / "a.json").write_text(
+        json.dumps({"kind": "circom", "circuit": "solvent", "inputs": [str(INPUT)]})
+    )
+    for _ in range(2):
+        result = cuzk("batch", tmp_path, "--out", tmp_path, "--config", tmp_path / "config.toml")
+        assert result.returncode == 0, result.stdout
+    assert strictly(tmp_path / "a.public.json") == PUBLIC

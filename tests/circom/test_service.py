@@ -54,6 +54,7 @@ async def test_both_curves_and_filecoin_share_a_device_and_keys_stay_resident(tm
     for fixture, report in zip(FIXTURES.values(), proved, strict=True):
         assert_proved(fixture, report)
     assert (proved[0].public, proved[0].timings["key_load"]) == (PUBLIC, 0)
+    assert (post.dev, proved[0].dev) == (True, False)
     assert_valid(requests[3], post.proof)
     assert (unsound.state, unsound.fault, unsound.proof) == (State.FAILED, "input", None)
     assert unknown.error == "no circom circuit is called 'Solvent'. Did you mean solvent?"
