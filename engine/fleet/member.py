@@ -26,6 +26,7 @@ from engine.pipeline.payload import Payload
 from engine.pipeline.plant import Targets
 from engine.pipeline.queue import Queue
 from engine.pipeline.runner import UnusableKeyError
+from engine.pipeline.slots import anonymous_file
 
 _TICK_SECONDS = 1
 
@@ -135,7 +136,7 @@ def _ending(proving: asyncio.Task[bytes]) -> tuple[bytes | None, CuzkError | Non
 
 @contextmanager
 def _spooled(excerpt: Excerpt) -> Iterator[Payload]:
-    with os.fdopen(os.memfd_create("cuzk-input"), "wb") as file:
+    with os.fdopen(anonymous_file("cuzk-input"), "wb") as file:
         file.write(excerpt.data)
         file.flush()
         yield replace(excerpt.payload, spool=str(file.fileno()))

@@ -30,7 +30,7 @@ class Slot:
 
     @classmethod
     def create(cls, size: int) -> "Slot":
-        descriptor = _anonymous_file()
+        descriptor = anonymous_file("cuzk-slot")
         os.ftruncate(descriptor, size)
         return cls(next(_numbers), size, os.getpid(), descriptor)
 
@@ -45,9 +45,9 @@ class Slot:
             )
 
 
-def _anonymous_file() -> int:
+def anonymous_file(name: str) -> int:
     # A Python that was built against an old glibc, as conda-forge's is, has no os.memfd_create.
-    if (descriptor := int(ctypes.CDLL(None, use_errno=True).memfd_create(b"cuzk-slot", _CLOSE_ON_EXEC))) < 0:
+    if (descriptor := int(ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), _CLOSE_ON_EXEC))) < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return descriptor
 

@@ -4,6 +4,7 @@ python -m fleet.stand_ins worker|serve TARGETS CONFIG
 """
 
 import json
+import os
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -71,7 +72,12 @@ if __name__ == "__main__":
     from cuzk_tui.fleet import run_worker
     from cuzk_tui.serving import run_service
     from engine.config import load_settings
+    from engine.fleet import member
 
+    # As on conda-forge's Python.
+    vars(os).pop("memfd_create", None)
+    if version := Stage().get("version"):
+        member.VERSION = version
     command, targets, config = sys.argv[1:]
     run = {"worker": run_worker, "serve": run_service}[command]
     run(load_settings(Path(config)), targets=TARGETS[targets])
