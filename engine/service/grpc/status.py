@@ -14,9 +14,12 @@ def status_fields(engine: Engine) -> dict[str, Any]:
     status, backlog = engine.status(), engine.monitor.backlog()
     kinds = {job.id: _KIND_NAMES.get(job.kind or "", job.kind) for job in status.jobs}
     devices = zip(engine.plant.devices, status.devices, strict=True)
+    gpus = [(shown, _own_gpu(device, shown)) for device, shown in devices]
+    theirs = status.every_device[len(gpus) :]
+    gpus += [(shown, _workers_gpu(ordinal, shown)) for ordinal, shown in enumerate(theirs)]
     return {
-        "gpus": [_gpu(device, shown, kinds) for device, shown in devices if shown.state == "ready"],
-        "loaded_srs": [_key(key) for device in status.devices for key in device.keys],
+        "gpus": [gpu | _current_job(shown, kinds) for shown, gpu in gpus if shown.state == "ready"],
+        "loaded_srs": [_key(key) for device in status.every_device for key in device.keys],
         "queues": [
             {"proof_kind": _KIND_NAMES.get(kind, kind), "pending": queued, "in_progress": running}
             for kind, (queued, running) in backlog.items()
@@ -29,17 +32,30 @@ def status_fields(engine: Engine) -> dict[str, Any]:
     }
 
 
-def _gpu(device: Device, shown: DeviceStatus, kinds: dict[str, str | None]) -> dict[str, Any]:
+def _own_gpu(device: Device, shown: DeviceStatus) -> dict[str, Any]:
     memory = device.description.memory if device.description else None
-    job = shown.current[0][0] if shown.current else ""
     return {
         "ordinal": device.ordinal,
         "name": shown.name,
         "vram_total_bytes": memory and memory.total,
         "vram_free_bytes": memory and memory.free,
-        "current_job_id": job,
-        "current_proof_kind": kinds.get(job),
     }
+
+
+def _workers_gpu(ordinal: int, shown: DeviceStatus) -> dict[str, Any]:
+    """Every host has a card 0, so they are numbered through the fleet and named after their lanes."""
+    total, used = (shown.card.total_bytes, shown.card.used_bytes) if shown.card else (None, None)
+    return {
+        "ordinal": ordinal,
+        "name": f"{shown.lane}: {shown.name}",
+        "vram_total_bytes": total,
+        "vram_free_bytes": total and total - (used or 0),
+    }
+
+
+def _current_job(shown: DeviceStatus, kinds: dict[str, str | None]) -> dict[str, Any]:
+    job = shown.current[0][0] if shown.current else ""
+    return {"current_job_id": job, "current_proof_kind": kinds.get(job)}
 
 
 def _key(key: KeyStatus) -> dict[str, Any]:
