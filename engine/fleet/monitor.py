@@ -22,8 +22,7 @@ class FleetMonitor(Monitor):
         return sorted((peer.status() for peer in self._roster.peers.values()), key=lambda each: each.name)
 
     def devices_up(self) -> int:
-        reports = [peer.report for peer in self._roster.ready if peer.report]
-        return sum(device.state == "ready" for report in reports for device in report.status.devices)
+        return sum(peer.devices_up for peer in self._roster.ready)
 
     def host(self) -> HostStatus:
         host, window = super().host(), self._window

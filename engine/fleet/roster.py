@@ -43,8 +43,11 @@ class Peer:
             return "set_aside"
         if self.is_silent:
             return "silent"
-        has_device = any(device.state == "ready" for device in self.report.status.devices)
-        return self.report.status.state if has_device else "no_device"
+        return self.report.status.state if self.devices_up else "no_device"
+
+    @property
+    def devices_up(self) -> int:
+        return sum(device.state == "ready" for device in self.report.status.devices) if self.report else 0
 
     @property
     def seats(self) -> int:

@@ -16,6 +16,8 @@ from engine.pipeline.messages import Step
 
 # To the queue, a partition that is with a worker has started and is not yet done.
 _AWAY: dict[Step, Step] = {"queue": "synthesis", "done": "verification"}
+# One on a device and the next behind it. More would wait there, so an idle host may as well load the key.
+_PARTITIONS_A_DEVICE = 2
 
 
 @dataclass(eq=False)
@@ -82,13 +84,18 @@ class Window:
         return self._seats[circuit]
 
     def choices(self, trip: Trip, failed: Collection[Peer]) -> list[Peer]:
-        """Those with its key, unless their seats are too few for all of the circuit that is away."""
-        able = [p for p in self._roster.able(trip.circuit) or self._roster.ready if p not in failed]
+        """Those with its key. As more of its circuit is away, idle workers too, and in the end all."""
+        able = [peer for peer in self._roster.able(trip.circuit) if peer not in failed]
+        able = able or [peer for peer in self._roster.ready if peer not in failed]
+        away = self._out[trip.circuit, trip.is_critical]
         for states in (("resident",), ("resident", "loading", "reserved")):
             holders = [p for p in able if any(key.state in states for key in p.keys(trip.circuit))]
-            if sum(peer.seats for peer in holders) >= self._out[trip.circuit, trip.is_critical]:
+            if sum(_room(peer, trip) for peer in holders) >= away:
                 return holders
-        return able
+        if sum(peer.seats for peer in holders) < away:
+            return able
+        busy = {other.holder for other in self.trips if other.circuit != trip.circuit}
+        return [peer for peer in able if peer in holders or peer not in busy]
 
     def review(self) -> None:
         """After a change in the workers or in the order of jobs."""
@@ -130,3 +137,8 @@ class Window:
         self.bytes += change * trip.size
         for circuit in (None, trip.circuit):
             self._out[circuit, trip.is_critical] += change
+
+
+def _room(peer: Peer, trip: Trip) -> int:
+    """How many it takes before others load the key, which a critical partition has no time for."""
+    return peer.seats if trip.is_critical else min(peer.seats, _PARTITIONS_A_DEVICE * peer.devices_up)

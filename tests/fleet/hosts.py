@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 from unittest.mock import patch
 
 import psutil
+from msgspec.structs import replace
 from support.command import CUZK
 from support.engines import settings_for, until
 from support.fakes import Stage
@@ -37,13 +38,15 @@ def _stand_apart():
 class Host:
     """One command, with a Stage of its own."""
 
-    def __init__(self, folder, name, command):
+    def __init__(self, folder, name, command, flags):
         self.name, self._log = name, folder / "log"
         (folder / "stage").mkdir(exist_ok=True)
         with patch.dict(
             os.environ, {Stage.VARIABLE: str(folder / "stage"), "PYTHONPATH": str(ROOT / "tests")}
         ):
             self.stage = Stage()
+            for flag, value in flags.items():
+                self.stage.set(flag, value)
             with self._log.open("w") as log:
                 self.process = subprocess.Popen(list(map(str, command)), stderr=log, preexec_fn=_stand_apart)
 
@@ -77,9 +80,9 @@ class Hosts:
         for host in self._started:
             host.kill()
 
-    def start(self, name, *command):
+    def start(self, name, *command, **flags):
         (self.folder / name).mkdir(exist_ok=True)
-        self._started.append(Host(self.folder / name, name, command))
+        self._started.append(Host(self.folder / name, name, command, flags))
         return self._started[-1]
 
     def config(self, name, backend, lines):
@@ -88,18 +91,19 @@ class Hosts:
         path.write_text(f'dev = true\nnode = "{name}"\nbackend = "{backend}"\n{cluster}{lines}')
         return path
 
-    def worker(self, name, targets="fake", lines="", backend="cpu"):
+    def worker(self, name, targets="fake", lines="", backend="cpu", **flags):
         """On the CPU it has three seats. With no targets it is the real command."""
         config = self.config(name, backend, f"pipeline.synthesis_workers = 1\n{lines}")
         if targets:
-            return self.start(name, sys.executable, "-m", "fleet.stand_ins", "worker", targets, config)
+            command = (sys.executable, "-m", "fleet.stand_ins", "worker", targets, config)
+            return self.start(name, *command, **flags)
         return self.start(name, *CUZK, "worker", self.address, "--certs", self.certs, "--config", config)
 
     @asynccontextmanager
-    async def coordinator(self, *workers, targets="coordinator", **given):
+    async def coordinator(self, *workers, targets="coordinator", preload=(), **given):
         """In this process, once the workers have joined. With no targets it is the real one."""
         cluster = {"cluster__address": self.address, "cluster__certs": self.certs}
-        settings = settings_for(self.folder, **cluster, **given)
+        settings = replace(settings_for(self.folder, **cluster, **given), preload=list(preload))
         async with Engine(settings, targets and TARGETS[targets], site=FleetSite) as engine:
             await engine.ready()
             for worker in workers:

@@ -10,6 +10,7 @@ from support.fakes import fake_proof, scripted
 from support.paths import ROOT
 
 from engine.pipeline.messages import STAGES, Priority
+from engine.service.grpc.status import status_fields
 from engine.service.metrics import Metrics
 from fleet.hosts import Hosts, in_state, notices, proof_of, shown
 
@@ -77,9 +78,9 @@ async def test_work_goes_where_its_key_is_until_there_is_too_much(fleet):
     await until(lambda: engine.keys.is_loaded("winning-2k"))
     holder, other = sorted(workers, key=lambda worker: "first" not in worker.tags())
     hold(holder, other)
-    await engine.submit(scripted("few", "winning-2k", 3))
-    await until(lambda: sum(partitions(engine)) == 3)
-    assert shown(engine, holder).partitions == 3
+    await engine.submit(scripted("few", "winning-2k", 2))
+    await until(lambda: sum(partitions(engine)) == 2)
+    assert shown(engine, holder).partitions == 2
     await engine.submit(scripted("more", "winning-2k", 2))
     await until(lambda: shown(engine, other).partitions == 2)
     let_go(holder, other)
@@ -103,6 +104,16 @@ async def test_critical_jobs_pass_partitions_that_workers_already_hold(fleet):
     assert "done" not in (await engine.find("held")).partitions
     let_go(a, b)
     assert await proof_of(engine, "backlog") == fake_proof("backlog", 8)
+
+
+async def test_grpc_lists_the_workers_devices_and_keys(fleet):
+    engine, a, b = fleet
+    hold(a, b)
+    await engine.submit(scripted("listed"))
+    await until(lambda: "listed" in [gpu["current_job_id"] for gpu in status_fields(engine)["gpus"]])
+    fields = status_fields(engine)
+    assert [(gpu["ordinal"], gpu["name"][:6]) for gpu in fields["gpus"]] == [(0, "a cpu:"), (1, "b cpu:")]
+    assert ("wpost-2k", "HOT") in [(key["circuit_id"], key["tier"]) for key in fields["loaded_srs"]]
 
 
 async def test_a_cancelled_job_leaves_the_workers(fleet):
