@@ -64,6 +64,14 @@ class Link:
         except OSError:
             return None
 
+    async def cannot_reach(self, address: str) -> bool:
+        """Whether the scheduler fails to connect to a worker. Each try lasts for Dask's connect timeout."""
+        with suppress(OSError):
+            if self.client.status == "running":
+                ask = self.client.scheduler.broadcast
+                return not await ask(msg={"op": "ping"}, workers=[address], on_error="ignore")
+        return False
+
     async def close(self) -> None:
         for end in (self.client, self._scheduler):
             # A frozen peer never acknowledges.

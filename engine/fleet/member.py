@@ -16,8 +16,8 @@ import msgspec
 from msgspec.structs import replace
 
 from engine.config import Settings
-from engine.errors import CuzkError, DeviceError, InputError
-from engine.fleet.orders import REPORT, VERSION, Excerpt, Order, Outcome, Report
+from engine.errors import CuzkError, InputError
+from engine.fleet.orders import REPORT, VERSION, Excerpt, Order, Outcome, Report, digest_of
 from engine.pipeline.job import Job, Part, Statement
 from engine.pipeline.journal import Journal
 from engine.pipeline.local import LocalSite
@@ -71,14 +71,15 @@ class Member(distributed.WorkerPlugin):  # type: ignore[misc]
         self._queue.open.append(part.job)
         try:
             await asyncio.wait([proving, broken], return_when=asyncio.FIRST_COMPLETED)
-            proof, error = _ending(proving) if proving.done() else (None, DeviceError(broken.result()))
+            # With no device left it gives the order back, since the job is not at fault.
+            proof, error = _ending(proving) if proving.done() else (None, None)
         finally:
             broken.cancel()
             proving.cancel()
             self._queue.open.remove(part.job)
             self._orders.pop(order.key, None)
-        digest = hashlib.sha256(part.verifying_key).digest()
-        return Outcome(self._id, began, time.time(), part.job.spans, proof, digest, error)
+        digests = hashlib.sha256(part.verifying_key).digest(), digest_of(part.public_inputs)
+        return Outcome(self._id, began, time.time(), part.job.spans, proof, *digests, error)
 
     def transition(self, key: str, start: str, finish: str, **_: Any) -> None:
         """Dask lets a task that nobody wants any more run on."""

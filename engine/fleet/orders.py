@@ -1,5 +1,6 @@
 """What a coordinator and its workers give Dask to carry."""
 
+import hashlib
 from dataclasses import dataclass, field
 from importlib.metadata import version
 
@@ -49,7 +50,12 @@ class Outcome:
     """These times are by the worker's clock."""
     proof: bytes | None
     key_digest: bytes
+    inputs_digest: bytes
     error: CuzkError | None
+
+
+def digest_of(public_inputs: list[int]) -> bytes:
+    return hashlib.sha256(repr(public_inputs).encode()).digest()
 
 
 class Greeting(Struct):

@@ -1,7 +1,7 @@
 """The workers as Dask's scheduler lists them, and what the coordinator has learnt of each."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -103,6 +103,11 @@ class Roster:
 
     def able(self, circuit: str) -> list[Peer]:
         return [peer for peer in self.ready if circuit not in peer.excused]
+
+    def all_are_among(self, failed: Collection[Peer]) -> bool:
+        """Whether nobody is left to try. A silent worker will soon be either ready or gone."""
+        hopes = [peer for peer in self.peers.values() if peer.state in ("ready", "silent")]
+        return bool(self.ready) and all(peer in failed for peer in hopes)
 
     def set_aside(self, peer: Peer, why: str) -> None:
         """Until its process or the coordinator's starts again."""

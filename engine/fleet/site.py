@@ -10,7 +10,7 @@ from engine.fleet.dispatch import send, spans_here
 from engine.fleet.keys import FleetKeys
 from engine.fleet.link import Link
 from engine.fleet.monitor import FleetMonitor
-from engine.fleet.orders import Excerpt, Outcome
+from engine.fleet.orders import Excerpt, Outcome, digest_of
 from engine.fleet.roster import Peer, Roster
 from engine.fleet.window import Trip, Window
 from engine.pipeline.job import Part
@@ -30,6 +30,10 @@ _COPIES = 4
 Failures = dict[Peer, CuzkError]
 
 
+class OtherKeyError(UnusableKeyError):
+    """A worker's key is not the coordinator's, and either may be the wrong one."""
+
+
 class FleetSite(Site):
     has_devices = False
     usual_targets = Targets(
@@ -42,6 +46,7 @@ class FleetSite(Site):
         self._roster = Roster(self.settings.dev, self.journal)
         self._window = Window(self._roster, self.plant.placement.host_budget // _COPIES)
         self._verifying_keys: dict[str, bytes] = {}
+        self._proven_keys: set[tuple[str, bytes]] = set()
         self.keys = FleetKeys(self.plant, self._link, self._roster, self.journal, self.settings.preload)
         self.monitor = FleetMonitor(self.queue, self.plant, self.journal, self._roster, self._window)
 
@@ -94,8 +99,9 @@ class FleetSite(Site):
             self.on_admitted(job)
             excerpt = await self._divide(part, payload)
             if not (peers := self._window.choices(trip, failures)):
-                if failures and self._roster.ready:
+                if failures and self._roster.all_are_among(failures):
                     raise list(failures.values())[-1]
+                await asyncio.sleep(_POLL_SECONDS)
                 return None
             sent, outcome = time.time(), await self._send(trip, excerpt, peers)
         if not outcome or not (peer := self._roster.peers.get(outcome.worker)):
@@ -131,8 +137,14 @@ class FleetSite(Site):
         """The proof, if it is valid. Otherwise the job fails, or the partition goes to another worker."""
         if outcome.error:
             await self._note_failure(part, circuit, payload, peer, outcome.error, failures)
-        elif outcome.proof is not None:
-            if fault := await self._fault(part, circuit, outcome.proof, outcome.key_digest):
+        elif outcome.proof is None:
+            # Until the report that says why it gave the order back.
+            await asyncio.sleep(_POLL_SECONDS)
+        else:
+            fault = await self._fault(part, circuit, outcome.proof, outcome)
+            if isinstance(fault, CuzkError):
+                await self._note_failure(part, circuit, payload, peer, fault, failures)
+            elif fault:
                 self._roster.set_aside(peer, fault)
             else:
                 peer.done += 1
@@ -142,21 +154,29 @@ class FleetSite(Site):
         self._window.review()
         return None
 
-    async def _fault(self, part: Part, circuit: str, proof: bytes, key_digest: bytes) -> str | None:
+    async def _fault(
+        self, part: Part, circuit: str, proof: bytes, outcome: Outcome
+    ) -> str | CuzkError | None:
+        """Why to set the worker aside, or an error if every worker might disagree in the same way."""
         part.step, start = "verification", time.time()
         key = await self._verifying_key(part, circuit)
-        if hashlib.sha256(key).digest() != key_digest:
+        if hashlib.sha256(key).digest() != outcome.key_digest:
             # The operator may have replaced the key since it was read.
             self._verifying_keys.pop(circuit, None)
-            if hashlib.sha256(key := await self._verifying_key(part, circuit)).digest() != key_digest:
-                return f"it holds another key for {circuit}"
+            if hashlib.sha256(key := await self._verifying_key(part, circuit)).digest() != outcome.key_digest:
+                if (circuit, key) in self._proven_keys:
+                    return f"it holds another key for {circuit}"
+                return OtherKeyError(f"its key for {circuit} is not the coordinator's")
         self.runner.record(part.job, part.index, "queue", "", start)
         try:
             _, lane, start = await self.runner.on_host(
                 self.plant.verification, part.job, part, "verify", key, part.public_inputs, proof
             )
         except ProofError:
+            if outcome.inputs_digest != digest_of(part.public_inputs):
+                return ProofError("it derives other public inputs than the coordinator")
             return f"it returned an invalid proof of {circuit}"
+        self._proven_keys.add((circuit, key))
         self.runner.record(part.job, part.index, "verification", lane, start)
         return None
 
@@ -168,7 +188,7 @@ class FleetSite(Site):
             if circuit not in peer.excused:
                 self.journal.notice("warning", f"The worker {peer.name} cannot prove {circuit}: {error}")
             peer.excuse(circuit)
-            failures[peer] = UnusableKeyError(named)
+            failures[peer] = type(error)(named)
             return
         if isinstance(error, InputError):
             order = (job.number, payload, self.runner.spool_folder, part.index)
@@ -181,6 +201,8 @@ class FleetSite(Site):
         for peer, error in failures.items():
             if isinstance(error, ProofError):
                 self._roster.set_aside(peer, f"its proofs of {circuit} fail their check")
+            elif isinstance(error, OtherKeyError):
+                self._roster.set_aside(peer, f"it holds another key for {circuit}")
             else:
                 peer.excuse(circuit)
             self._window.review()
@@ -195,6 +217,14 @@ class FleetSite(Site):
                     raise UnusableKeyError(f"the coordinator needs the verifying key: {error}") from None
         return self._verifying_keys[circuit]
 
+    async def _check_reach(self, peer: Peer, address: str) -> None:
+        """Dask would try for ever to fetch the proofs of a worker behind a firewall."""
+        # The first try also fails if the worker leaves meanwhile.
+        for _ in range(2):
+            if not await self._link.cannot_reach(address) or peer.address != address or peer.is_silent:
+                return
+        self._roster.set_aside(peer, f"the scheduler cannot connect to {address}. See cluster.worker_port")
+
     async def _follow_workers(self) -> None:
         was_reached = True
         while True:
@@ -204,6 +234,7 @@ class FleetSite(Site):
             was_reached = workers is not None
             for peer in self._roster.update(workers or {}):
                 self.keys.restore(peer)
+                self.plant.in_background(self._check_reach(peer, str(peer.address)))
             self._window.follow_steps()
             self._window.review()
             await asyncio.sleep(max(_POLL_SECONDS, _POLL_SECONDS_EACH * len(workers or ())))

@@ -45,9 +45,9 @@ class Trip:
 
     @property
     def cannot_wait(self) -> bool:
-        """It is critical and may be with a silent worker, which Dask would drop only much later."""
-        suspects = [self.holder] if self.holder else self.peers
-        return self.is_critical and any(peer.is_silent for peer in suspects)
+        """It may be with a worker that Dask would never drop, or too late for a critical job."""
+        suspects = [self.holder] if self.holder and self.holder.address else self.peers
+        return any(peer.fault or (self.is_critical and peer.is_silent) for peer in suspects)
 
     @property
     def should_go_again(self) -> bool:

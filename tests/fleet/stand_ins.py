@@ -7,10 +7,12 @@ import json
 import os
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from random import Random
+from types import SimpleNamespace
 
-from support.fakes import FAKE, FAULTY, FakeChecker, FakeSynthesiser, Stage
+from support.fakes import FAKE, FAULTY, FakeChecker, FakeDeviceWorker, FakeSynthesiser, Stage
 
 from engine.errors import InputError, ProofError
 from engine.filecoin.post import FIRST_WINDOW, Challenger
@@ -34,6 +36,22 @@ class FakeDivider(FakeSynthesiser):
     def check_input(self, job, payload, folder, partition):
         if json.loads((folder / payload.spool).read_bytes())["crash"] == f"partition {partition}":
             raise InputError(f"partition {partition} is bad")
+
+
+class MisledDivider(FakeDivider):
+    """It has a key of its own for winning-2k, and reads another statement from the job "misread"."""
+
+    def verifying_key(self, circuit):
+        return b"other" if circuit == "winning-2k" else b""
+
+    def divide(self, *order):
+        excerpt, public_inputs = super().divide(*order)
+        return excerpt, [text.replace("misread", "other") for text in public_inputs]
+
+
+class OtherKeyDevice(FakeDeviceWorker):
+    def key(self, circuit, progress):
+        return SimpleNamespace(verifying_key=SimpleNamespace(packed=b"other"))
 
 
 class FakeAuditor(FakeChecker):
@@ -62,6 +80,8 @@ TARGETS = {
     "fake": FAKE,
     "timed": replace(FAKE, device="fleet.timed:TimedDevice", synthesis="fleet.timed:TimedSynthesiser"),
     "padding": Targets(synthesis="fleet.timed:PaddingDivider", verification="fleet.stand_ins:FakeAuditor"),
+    "misled": Targets(synthesis="fleet.stand_ins:MisledDivider", verification="fleet.stand_ins:FakeAuditor"),
+    "other key": replace(FAKE, device="fleet.stand_ins:OtherKeyDevice"),
     "faulty": replace(FAULTY, verification="fleet.stand_ins:LyingChecker"),
     "coordinator": Targets(
         synthesis="fleet.stand_ins:FakeDivider", verification="fleet.stand_ins:FakeAuditor"
@@ -72,12 +92,16 @@ if __name__ == "__main__":
     from cuzk_tui.fleet import run_worker
     from cuzk_tui.serving import run_service
     from engine.config import load_settings
-    from engine.fleet import member
+    from engine.fleet import member, servers, worker
 
     # As on conda-forge's Python.
     vars(os).pop("memfd_create", None)
     if version := Stage().get("version"):
         member.VERSION = version
+    if port := Stage().get("closed_port"):
+        # As behind a firewall: nothing answers where it says that it listens.
+        closed = f"tls://127.0.0.1:{port}"
+        worker.Worker = partial(servers.Worker, contact_address=closed)
     command, targets, config = sys.argv[1:]
     run = {"worker": run_worker, "serve": run_service}[command]
     run(load_settings(Path(config)), targets=TARGETS[targets])
