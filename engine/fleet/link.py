@@ -10,7 +10,7 @@ import distributed
 
 from engine.config import Cluster
 from engine.errors import InputError
-from engine.fleet.servers import Door, Scheduler, configure_dask
+from engine.fleet.servers import Door, Scheduler, close_pages, configure_dask
 from engine.pipeline.journal import Journal
 
 _ANSWER_SECONDS = 10
@@ -47,9 +47,7 @@ class Link:
             raise InputError(f"{self.address}: what listens there is not this fleet's scheduler") from None
         did = "Started a" if self._scheduler else "Joined the"
         self._journal.notice("info", f"{did} scheduler at {self.address}")
-        if "dashboard" in (await self.client.scheduler.identity())["services"]:
-            advice = "Start it with --preload engine.fleet.servers"
-            self._journal.notice("warning", f"The scheduler serves web pages to anyone. {advice}")
+        await self.workers()
 
     async def workers(self) -> dict[str, dict[str, Any]] | None:
         """What the scheduler knows of each worker, by its address. None while it cannot be reached."""
@@ -60,7 +58,10 @@ class Link:
             if self.client.status != "running":
                 return None
             async with asyncio.timeout(_ANSWER_SECONDS):
-                return dict((await self.client.scheduler.identity())["workers"])
+                identity = await self.client.scheduler.identity()
+                if "dashboard" in identity["services"]:
+                    await self._close_pages()
+                return dict(identity["workers"])
         except OSError:
             return None
 
@@ -79,6 +80,12 @@ class Link:
                 async with asyncio.timeout(_CLOSING_SECONDS):
                     if end is not None:
                         await end.close()
+
+    async def _close_pages(self) -> None:
+        """They need no certificate. A scheduler that restarts opens them again."""
+        await self.client.run_on_scheduler(close_pages)
+        advice = "With --preload engine.fleet.servers they close as it starts"
+        self._journal.notice("warning", f"Closed the scheduler's web pages. {advice}")
 
     async def _connect(self) -> None:
         self.client = await distributed.Client(

@@ -103,5 +103,10 @@ class Worker(_WithoutPages, distributed.Worker):  # type: ignore[misc]
     pass
 
 
+def close_pages(dask_scheduler: Any) -> None:
+    if server := dask_scheduler.services.pop("dashboard", None):
+        server.stop()
+
+
 def dask_setup(scheduler: Any) -> None:
-    scheduler.services.pop("dashboard").stop()
+    close_pages(scheduler)

@@ -20,7 +20,6 @@ from engine.pipeline.engine import Engine, UnavailableError
 from engine.pipeline.messages import JobReport, State
 from engine.pipeline.payload import Payload, examine
 from engine.pipeline.requests import (
-    MAX_DOCUMENT_BYTES,
     Inline,
     Request,
     as_text,
@@ -34,6 +33,8 @@ from engine.pipeline.requests import (
 RESULTS = "results.jsonl"
 _PUBLIC = ".public.json"
 MAX_PROOF_BYTES = 2**20
+MAX_LINE_BYTES = 2**27
+"""Only reading shows that a line is longer, and this much is read in a moment."""
 _EXAMINED_AHEAD = 4
 _NOT_JSON_LINES = (b"[", codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 SKIPPED = "An earlier run made this proof, and it verifies."
@@ -74,7 +75,7 @@ def _id_for(path: Path) -> str:
 
 def _from_lines(path: Path) -> Iterator[Item]:
     is_first = True
-    for number, line in read_lines(path, MAX_DOCUMENT_BYTES):
+    for number, line in read_lines(path, MAX_LINE_BYTES):
         # Files that were joined have a byte-order mark on later lines too.
         if not (text := line.removeprefix(codecs.BOM_UTF8).rstrip()):
             continue

@@ -67,14 +67,14 @@ async def test_workers_join_freeze_die_and_leave(hosts):
 
 
 async def test_a_scheduler_of_its_own_may_restart_and_drain_waits_for_no_worker(hosts):
-    def scheduler():
+    def scheduler(*options):
         files = {"ca-file": "ca.pem", "cert": "fleet.pem", "key": "fleet.key"}
         tls = [f"--tls-{option}={hosts.certs / name}" for option, name in files.items()]
         where = ["--host", "127.0.0.1", "--port", hosts.port, "--dashboard-address", "127.0.0.1:0"]
         command = [sys.executable, "-m", "dask", "scheduler", "--no-dashboard"]
-        return hosts.start("scheduler", *command, *tls, *where, "--preload", "engine.fleet.servers")
+        return hosts.start("scheduler", *command, *tls, *where, *options)
 
-    first, worker = scheduler(), hosts.worker("a")
+    first, worker = scheduler("--preload", "engine.fleet.servers"), hosts.worker("a")
     await until(lambda: "Joined" in worker.log)
     async with hosts.coordinator(worker) as engine:
         assert f"Joined the scheduler at {hosts.address}" in notices(engine)
@@ -84,8 +84,10 @@ async def test_a_scheduler_of_its_own_may_restart_and_drain_waits_for_no_worker(
         first.kill()
         await until(lambda: "Lost the scheduler" in notices(engine))
         worker.stage.clear("hold compute")
-        scheduler()
+        second = scheduler()
         assert await proof_of(engine, "job") == fake_proof("job", 4)
+        assert "Closed the scheduler's web pages" in notices(engine)
+        assert second.ports() == {hosts.port}
         assert len(worker.stage.read("load")) == 1
 
         await holding(engine, worker, "kept", 1)

@@ -12,7 +12,7 @@ from fuzz.targets import MOST_BYTES, idle_engine
 from engine.config import load_settings
 from engine.errors import InputError
 from engine.files import read_at_most
-from engine.pipeline.batch import MAX_PROOF_BYTES, read_jobs
+from engine.pipeline.batch import MAX_LINE_BYTES, MAX_PROOF_BYTES, read_jobs
 from engine.pipeline.payload import task_of
 from engine.pipeline.requests import MAX_DOCUMENT_BYTES, MAX_INPUT_BYTES, MAX_INPUTS, read_request
 from engine.service.protocol import MAX_MESSAGE_BYTES
@@ -88,7 +88,7 @@ EXCESSES = {
         sparse(MAX_DOCUMENT_BYTES + 1), read_request, "larger than the limit of 1,073,741,824"
     ),
     "batch line": Excess(
-        sparse(MAX_DOCUMENT_BYTES + 1), lambda path: list(read_jobs(path)), "line 1 is longer than the limit"
+        sparse(MAX_LINE_BYTES + 1), lambda path: list(read_jobs(path)), "line 1 is longer than the limit"
     ),
     "one input": Excess(job_of_files(MAX_INPUT_BYTES + 1), read_task, "inputs larger than the limit"),
     "inputs together": Excess(job_of_files(MAX_INPUT_BYTES, 1), read_task, "inputs larger than the limit"),
