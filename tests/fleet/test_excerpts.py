@@ -76,7 +76,7 @@ def test_a_real_c1_output_gives_the_same_witness(tmp_path):
 def test_a_workers_clock_does_not_matter(monkeypatch, skew, start):
     monkeypatch.setattr("time.time", lambda: 110)
     span = Span("job", 0, "ntt", "gpu 0 compute", 102 + skew, 105 + skew)
-    outcome = Outcome("id", 101 + skew, 106 + skew, [span], b"", b"", None)
+    outcome = Outcome("id", 101 + skew, 106 + skew, [span], b"", b"", b"", None)
     worked, before, after = spans_here(outcome, "a", "job", 0, sent=100)
     assert (worked.lane, worked.start, worked.end) == ("a gpu 0 compute", start, start + 3)
     assert (before.start, before.end, after.start, after.end) == (100, start, start + 3, 110)
