@@ -63,3 +63,12 @@ def write_atomically(path: Path, partial: Path | None = None, mode: int = 0o666)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def sync_folder(folder: Path) -> None:
+    """A file's own fsync does not make its name, or its removal, outlast a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

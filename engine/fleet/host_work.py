@@ -1,18 +1,14 @@
 """What the coordinator's pools do. It needs no device and no proving key."""
 
 import hashlib
-import io
-import os
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from engine.errors import about
-from engine.files import read_at_most
 from engine.fleet.orders import Excerpt
 from engine.groth16.verify import verify
 from engine.pipeline.host_work import Checker, Synthesiser
-from engine.pipeline.payload import Input, Payload
+from engine.pipeline.payload import Input, Payload, read_inputs
 from engine.tasks import Divisible
 
 
@@ -30,7 +26,7 @@ class Divider(Synthesiser):
             pieces = task.excerpt(partition)
             inputs = [Input("input", len(piece), hashlib.sha256(piece).hexdigest(), None) for piece in pieces]
         else:
-            pieces = _read_whole(payload, spool_folder)
+            pieces = [source.data for source in read_inputs(payload, spool_folder)]
             inputs = [replace(item, path=None) for item in payload.inputs]
         return Excerpt(Payload(payload.kind, payload.fields, inputs), b"".join(pieces)), public_inputs
 
@@ -43,14 +39,3 @@ class Divider(Synthesiser):
 class Auditor(Checker):
     def verify(self, key: bytes, inputs: list[int], proof: bytes) -> None:
         verify(self._key(key), inputs, proof)
-
-
-def _read_whole(payload: Payload, spool_folder: Path) -> list[bytes]:
-    """The worker compares each with its digest."""
-    spooled = io.BytesIO((spool_folder / payload.spool).read_bytes() if payload.spool else b"")
-    pieces = []
-    for item in payload.inputs:
-        with about(item.name):
-            path = Path(os.fsdecode(item.path)) if item.path else None
-            pieces.append(read_at_most(path, item.size) if path else spooled.read(item.size))
-    return pieces

@@ -17,6 +17,7 @@ from msgspec import Struct
 from engine.catalog import KINDS, Catalog
 from engine.config import Settings
 from engine.errors import InputError, about
+from engine.files import sync_folder
 from engine.pipeline.requests import MAX_INPUT_BYTES, Inline, Request, as_text
 from engine.tasks import Source, Task
 
@@ -79,11 +80,7 @@ def spool(request: Request, payload: Payload, folder: Path) -> None:
         file.writelines(inline)
         file.flush()
         os.fsync(file.fileno())
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    sync_folder(folder)
 
 
 def discard(payload: Payload, folder: Path) -> None:
@@ -103,6 +100,10 @@ def task_of(request: Request, catalog: Catalog | None = None) -> Task:
 
 
 def read_task(catalog: Catalog, payload: Payload, spool_folder: Path) -> Task:
+    return catalog.task(payload.kind, payload.fields, read_inputs(payload, spool_folder))
+
+
+def read_inputs(payload: Payload, spool_folder: Path) -> Sequence[Source]:
     spooled = [0, *itertools.accumulate(0 if item.path else item.size for item in payload.inputs)]
 
     def read(number: int) -> bytes:
@@ -110,7 +111,7 @@ def read_task(catalog: Catalog, payload: Payload, spool_folder: Path) -> Task:
             return _read(item, Path(os.fsdecode(item.path)), 0)
         return _read(item, spool_folder / (payload.spool or ""), spooled[number])
 
-    return catalog.task(payload.kind, payload.fields, _Sources(payload, read))
+    return _Sources(payload, read)
 
 
 class _Sources(Sequence[Source]):

@@ -1,7 +1,6 @@
 """Who still wants a job. One that only `Prove` calls asked for is *tied*, and ends with the last of them."""
 
 import asyncio
-import os
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from engine.errors import about
+from engine.files import sync_folder
 from engine.pipeline.engine import Engine
 from engine.pipeline.journal import News
 from engine.pipeline.messages import JobReport
@@ -107,8 +107,4 @@ class Callers:
         """A mark that came back after a power cut would cancel a job that was promised."""
         with about(self._folder):
             (self._folder / id).unlink(missing_ok=True)
-            descriptor = os.open(self._folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            sync_folder(self._folder)
