@@ -1,7 +1,6 @@
 """The way to the GPU: driver, CuPy, NVRTC and the cards."""
 
 import importlib
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ import pynvml
 
 from cuzk_tui.checks.finding import Finding, Level
 from engine.backends.base import Backend
-from engine.backends.choice import choose_backend, count_gpus, has_nvidia_gpu, open_backend
+from engine.backends.choice import are_gpus_hidden, choose_backend, count_gpus, has_nvidia_gpu, open_backend
 from engine.config import BackendName, Settings, format_size
 from engine.curves import BLS12_381
 from engine.errors import CuzkError
@@ -96,7 +95,7 @@ class GpuChecks:
         return f"Install cuzk with its extra: pip install '.[cuda{cuda}]'"
 
     def _cards(self) -> Iterator[Finding]:
-        if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        if are_gpus_hidden():
             yield Finding("cards", self._fault, "CUDA_VISIBLE_DEVICES hides every GPU", "Unset it.")
             return
         try:

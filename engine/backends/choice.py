@@ -58,6 +58,10 @@ def has_nvidia_gpu(root: Path = Path("/")) -> bool:
     )
 
 
+def are_gpus_hidden() -> bool:
+    return os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+
+
 def _has_cupy() -> bool:
     return importlib.util.find_spec("cupy") is not None
 
@@ -65,7 +69,7 @@ def _has_cupy() -> bool:
 def _why_not_cuda() -> str | None:
     if not has_nvidia_gpu():
         return "this host has no NVIDIA GPU"
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+    if are_gpus_hidden():
         return "CUDA_VISIBLE_DEVICES hides every GPU"
     if not _has_cupy():
         return f"CuPy is missing. To use this host's GPU, {_INSTALL}"
