@@ -24,7 +24,7 @@ from cuzk_tui.terminal import tell
 from engine.errors import CuzkError, InputError
 
 app = typer.Typer(
-    help="A Groth16 prover for Filecoin.",
+    help="A Groth16 prover for Filecoin and circom.",
     no_args_is_help=True,
     add_completion=True,
     # A traceback with local variables could show a witness.

@@ -44,7 +44,7 @@ def serve(
     certs: options.Certs = None,
     trace: options.Trace = None,
 ) -> None:
-    """Take jobs over MQTT. A signal finishes the running jobs and keeps the rest; a second stops at once."""
+    """Run the service. A signal finishes the running jobs and keeps the rest; a second stops at once."""
     settings = options.settings(
         config,
         broker,
