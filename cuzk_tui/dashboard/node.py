@@ -86,7 +86,7 @@ class Node:
         self._note_beginnings(status)
 
     def take_job(self, job: JobReport) -> None:
-        job.proof = None
+        job.proof = job.public = None
         if job.state.is_final:
             # Somebody may have asked for an earlier result under an id that is in use again.
             if (job.submitted or 0) >= (self.unfinished.get(job.id, job).submitted or 0):

@@ -130,6 +130,7 @@ class Batch:
 
     async def run(self, items: Iterator[Item]) -> None:
         """Results are appended as they come, and in the end each id keeps only its latest."""
+        unreadable = None
         try:
             async with asyncio.TaskGroup() as group, aclosing(_examined(items)) as jobs:
                 try:
@@ -141,6 +142,11 @@ class Batch:
                             await asyncio.wait(self._unfinished, return_when=asyncio.FIRST_COMPLETED)
                 except UnavailableError:
                     pass
+                except InputError as error:
+                    # The jobs that were read before it are still proved.
+                    unreadable = error
+            if unreadable:
+                raise unreadable
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
         finally:
@@ -190,18 +196,21 @@ class Batch:
             proof = read_at_most(self._out / f"{id}.proof", MAX_PROOF_BYTES)
         except (OSError, InputError):
             return False
-        if not (result := await self._engine.check_proof(request, proof)):
+        if not (checked := await self._engine.check_proof(request, proof)):
             if (earlier := self._earlier.get(id)) and earlier.digest != digest:
                 # It proves another payload, and must not pass for this one's should this one fail.
                 with about(self._out / f"{id}.proof"):
                     (self._out / f"{id}.proof").replace(self._out / f"{id}.proof.old")
             return False
+        circuit, result = checked
         report = JobReport(
             id=id,
             state=State.DONE,
             proof=result.proof,
             public=result.public,
             kind=request.kind,
+            circuit=circuit,
+            key_id=self._engine.catalog.key_id(circuit),
             digest=digest,
             dev=uses_dev_keys(request.kind, self._engine.settings.dev),
         )

@@ -144,13 +144,15 @@ class Engine:
             raise InputError(f"job {id} has ended") if await self.find(id) else unknown_job(id)
         return await self._intake.reschedule(job, priority, job.entry.deadline)
 
-    async def check_proof(self, request: Request, file: bytes) -> Encoded | None:
-        """The job's result, if the file holds a valid proof of it under the engine's keys."""
+    async def check_proof(self, request: Request, file: bytes) -> tuple[str, Encoded] | None:
+        """The job's circuit and result, if the file holds a valid proof of it under the engine's keys."""
         payload, folder = await asyncio.to_thread(examine, request, None), self.store.spool_folder
         try:
             await asyncio.to_thread(spool, request, payload, folder)
             async with self.plant.synthesis.worker(Errand()) as worker:
-                result: Encoded | None = await call_alone(worker, "check_proof", payload, folder, file)
+                result: tuple[str, Encoded] | None = await call_alone(
+                    worker, "check_proof", payload, folder, file
+                )
                 return result
         finally:
             discard(payload, folder)

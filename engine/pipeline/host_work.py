@@ -39,13 +39,13 @@ class Synthesiser:
         task.witness(circuit, partition, witness_in(slot.map(), circuit))
         return task.public_inputs(partition)
 
-    def check_proof(self, payload: Payload, spool_folder: Path, file: bytes) -> Encoded | None:
-        """The job's result, if the file holds a valid proof of it."""
+    def check_proof(self, payload: Payload, spool_folder: Path, file: bytes) -> tuple[str, Encoded] | None:
+        """The job's circuit and result, if the file holds a valid proof of it."""
         try:
             task, kind = read_task(self._catalog, payload, spool_folder), KINDS[payload.kind]
             proof = kind.decode(file)
             verify_partitions(self._catalog.verifying_key(task.circuit_name), task, proof)
-            return kind.encode(proof, task.public_inputs(0))
+            return task.circuit_name, kind.encode(proof, task.public_inputs(0))
         except (InputError, ProofError):
             return None
 

@@ -57,7 +57,7 @@ class Journal:
 
     def report(self, report: JobReport) -> None:
         if report.state.is_final and report.finished and report.timings:
-            self.results.append(replace(report, proof=None))
+            self.results.append(replace(report, proof=None, public=None))
             self.counts[report.state] += 1
             self.counts["missed"] += report.missed_deadline
             self._ended.append((report.finished, report.kind or "", report.state, report.timings["total"]))

@@ -24,6 +24,7 @@ from support.paths import ROOT
 from support.tasks import flip
 
 from engine.curves import BN254
+from engine.pipeline.batch import MAX_LINE_BYTES
 
 
 def strictly(path):
@@ -134,8 +135,11 @@ def test_another_circuits_witness_fails_alone_in_a_batch(tmp_path):
 
     first = (out / "a.proof").read_bytes()
     (out / "a.public.json").unlink()
+    (out / "results.jsonl").unlink()
     assert cuzk(*command).returncode == 1
     assert ((out / "a.proof").read_bytes(), strictly(out / "a.public.json")) == (first, PUBLIC)
+    rebuilt = {r["id"]: r for r in map(json.loads, (out / "results.jsonl").read_text().splitlines())}
+    assert (rebuilt["a"]["circuit"], rebuilt["a"]["key_id"]) == ("solvent", BN128.registered().key_id)
 
 
 def test_snarkjs_proves_with_the_benchmarks_key(files, tmp_path):
@@ -147,6 +151,18 @@ def test_snarkjs_proves_with_the_benchmarks_key(files, tmp_path):
     assert snarkjs("groth16", "prove", key, witness, *files[::-1]).returncode == 0
     assert snarkjs("zkey", "export", "verificationkey", key, vk).returncode == 0
     assert snarkjs_accepts(vk, *files)
+
+
+def test_jobs_before_an_overlong_line_are_proved(tmp_path):
+    (tmp_path / "config.toml").write_text(f'[circuits.solvent]\nzkey = "{BN128.zkey}"\nwasm = "{BN128.wasm}"')
+    with (tmp_path / "jobs").open("w") as jobs:
+        print(
+            json.dumps({"id": "a", "kind": "circom", "circuit": "solvent", "inputs": [str(INPUT)]}), file=jobs
+        )
+        jobs.truncate(2 * MAX_LINE_BYTES)
+    result = cuzk("batch", tmp_path / "jobs", "--out", tmp_path / "out", "--config", tmp_path / "config.toml")
+    assert (result.returncode, strictly(tmp_path / "out" / "a.public.json")) == (2, PUBLIC)
+    assert "line 2 is longer than the limit" in result.stderr
 
 
 def test_a_folder_of_jobs_can_hold_its_own_results(tmp_path):

@@ -49,6 +49,7 @@ async def test_both_curves_and_filecoin_share_a_device_and_keys_stay_resident(tm
         requests = [job(), job("on-bls"), job("segment", SEGMENT_SIGNALS), sample_request()]
         requests += [job(given=flip(BN128.wtns(), -32)), job("Solvent")]
         *proved, post, unsound, unknown = await asyncio.gather(*(result(engine, r) for r in requests))
+        assert not any(report.public for report in engine.status().jobs)
         assert all(map(engine.keys.is_loaded, FIXTURES))
         assert engine.plant.devices[0].worker.pid == worker
     for fixture, report in zip(FIXTURES.values(), proved, strict=True):
