@@ -15,6 +15,7 @@ from cuzk_tui.bench.figures import Run
 from cuzk_tui.bench.rig import Rig, family_bytes
 from engine.errors import CuzkError, InputError, about
 from engine.filecoin.parameters import Parameters
+from engine.groth16.keys import VerifyingKey
 from engine.pipeline.messages import JobReport, Priority
 from engine.pipeline.requests import read_request
 from engine.service.connection import login_file
@@ -173,7 +174,7 @@ def _keep(rig: Rig, circuit: str, source: Path, report: JobReport, folder: Path)
     with about(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with Parameters(folder, dev=True).path(circuit, "vk").open("xb") as file:
-            file.write(key.result() if key else b"")
+            file.write(VerifyingKey.unpack(key.result()).encoded if key else b"")
         (folder / f"{circuit}.proof").write_bytes(report.proof_file)
         if not (folder / source.name).exists():
             shutil.copyfile(source, folder / source.name)
