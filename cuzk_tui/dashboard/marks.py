@@ -5,7 +5,17 @@ from collections.abc import Sequence
 
 from cuzk_tui.dashboard.drawing import NONE, Part, duration, joined, line
 from cuzk_tui.dashboard.line import Line
-from engine.pipeline.messages import DeviceStatus, JobReport, Priority, State, Status, Step, WorkerStatus
+from engine.pipeline.messages import (
+    FULL_USE,
+    RECENT_SECONDS,
+    DeviceStatus,
+    JobReport,
+    Priority,
+    State,
+    Status,
+    Step,
+    WorkerStatus,
+)
 
 STEPS: dict[Step, tuple[str, str, str]] = {
     "queue": ("○", "quiet", "queued"),
@@ -24,8 +34,6 @@ STATES = {
     State.CANCELLED: ("⊘", "quiet", "cancelled"),
 }
 _PRIORITY_ROLES = {Priority.CRITICAL: "bad.strong", Priority.HIGH: "warn", Priority.LOW: "quiet"}
-RECENT_SECONDS = 10
-_FULL_USE = 0.8
 _WORKER_STATES = {
     "ready": ("●", "good"),
     "leaving": ("◌", "warn"),
@@ -124,4 +132,4 @@ def utilisation(status: Status, seconds: int = 1) -> float | None:
 
 
 def is_fully_used(status: Status) -> bool:
-    return (utilisation(status, RECENT_SECONDS) or 0) >= _FULL_USE
+    return (utilisation(status, RECENT_SECONDS) or 0) >= FULL_USE

@@ -49,6 +49,9 @@ STAGES = (
 )
 """In the order that a partition goes through them."""
 
+RECENT_SECONDS, FULL_USE = 10, 0.8
+"""A device counts as busy from this share of use, over that time."""
+
 Step = Literal["queue", "synthesis", "key_load", "ready", "device", "verification", "done"]
 """Where a partition is. `ready` has its witness, and waits for the device."""
 

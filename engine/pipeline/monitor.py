@@ -14,6 +14,8 @@ from engine.pipeline import sensors
 from engine.pipeline.device import CONTEXT_BYTES, Device, Key
 from engine.pipeline.journal import Journal
 from engine.pipeline.messages import (
+    FULL_USE,
+    RECENT_SECONDS,
     Bottleneck,
     Card,
     DeviceStatus,
@@ -30,7 +32,6 @@ from engine.pipeline.queue import Queue
 
 LISTED_JOBS = 200
 _HISTORY = 120
-_RECENT_SECONDS, _FULL_USE = 10, 0.8
 
 
 @dataclass
@@ -43,10 +44,10 @@ class _Readings:
 
 def occupied_device(name: str, histories: list[list[float]]) -> Bottleneck:
     """A device can hold a partition and still idle, so only its measured use says that it is busy."""
-    recent = [share for history in histories for share in history[-_RECENT_SECONDS:]]
+    recent = [share for history in histories for share in history[-RECENT_SECONDS:]]
     if not recent:
         why = f"The {name} has work. There is no reading of its use."
-    elif (share := sum(recent) / len(recent)) >= _FULL_USE:
+    elif (share := sum(recent) / len(recent)) >= FULL_USE:
         why = f"The {name} is {share:.0%} busy, as it should be. More hardware would be faster."
     else:
         why = f"The {name} has work, but has lately been only {share:.0%} busy."

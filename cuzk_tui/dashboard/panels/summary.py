@@ -6,7 +6,7 @@ from cuzk_tui.dashboard.drawing import Part, apart, as_many_as_fit, duration, li
 from cuzk_tui.dashboard.fleet import Fleet
 from cuzk_tui.dashboard.line import Line
 from cuzk_tui.dashboard.node import Node
-from engine.pipeline.messages import Status
+from engine.pipeline.messages import RECENT_SECONDS, Status
 
 _DOT = (" · ", "faint")
 
@@ -98,7 +98,7 @@ def _busy(node: Node, status: Status) -> list[Part]:
     if down := [device for device in status.devices if device.state != "ready"]:
         is_failed = down[0].state == "failed"
         parts.append((f"✗ {down[0].lane} failed", "bad.strong") if is_failed else ("◌ starting", "warn"))
-    if (share := marks.utilisation(status, marks.RECENT_SECONDS)) is not None:
+    if (share := marks.utilisation(status, RECENT_SECONDS)) is not None:
         role = (
             "good" if marks.is_fully_used(status) else "warn" if status.running + status.queued else "quiet"
         )
