@@ -119,6 +119,8 @@ class Backend(ABC):
     """Whether two streams of work finish sooner side by side."""
     twiddle_bits = 24
     """Larger transforms multiply two twiddles in their last levels, to keep the table to 512 MiB."""
+    msm_memory = 2**63
+    """An MSM works within this many bytes where it can, and is slower for it."""
 
     def __init__(self, curve: Curve, device: Device) -> None:
         self.curve, self.field, self.device = curve, curve.scalars, device
@@ -133,6 +135,12 @@ class Backend(ABC):
             return self
         other = copy.copy(self)
         other.curve, other.field = curve_of(field), field
+        return other
+
+    def with_msm_memory(self, size: int) -> Self:
+        """The same back end with that `msm_memory`. With none, `msm_bytes` gives the least that will do."""
+        other = copy.copy(self)
+        other.msm_memory = size
         return other
 
     @abstractmethod

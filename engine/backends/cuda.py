@@ -85,7 +85,10 @@ class CudaBackend(Backend):
 
     def msm_bytes(self, group: Group, count: int) -> int:
         count = max(count, 1)
-        _, bucket_bits, taken = self._windows(count)
+        _, bucket_bits, taken = self._windows(group, count)
+        return self._batch_bytes(group, count, taken, bucket_bits)
+
+    def _batch_bytes(self, group: Group, count: int, taken: int, bucket_bits: int) -> int:
         entries, buckets = count * taken, taken << bucket_bits
         groups = buckets >> self._group_bits(taken, bucket_bits)
         runs = ceil_div(entries, self._run_length(group, entries))
@@ -124,7 +127,7 @@ class CudaBackend(Backend):
     ) -> bytes:
         check_msm(points, scalars, index)
         count = max(len(scalars), 1)
-        windows, bucket_bits, taken = self._windows(count)
+        windows, bucket_bits, taken = self._windows(group, count)
         sums: list[Array] = []
         for batch in np.array_split(range(windows), ceil_div(windows, taken)):
             if pause and sums:
@@ -158,11 +161,13 @@ class CudaBackend(Backend):
         total = self._weigh_buckets(group, slots, bounds, run, 1, 0)
         return host_point("join_windows", group, self.get(total), 1)
 
-    def _windows(self, count: int) -> tuple[int, int, int]:
+    def _windows(self, group: Group, count: int) -> tuple[int, int, int]:
         """How many windows, the bits of a bucket's number, and the most windows to take at a time."""
         windows = count_windows(count, _BUCKET_COST, _WIDEST_WINDOW)
         bucket_bits = ceil_div(SCALAR_BITS, windows) - 1
         most = max(1, min(self.most_entries // count, self.most_buckets >> bucket_bits))
+        while most > 1 and self._batch_bytes(group, count, min(most, windows), bucket_bits) > self.msm_memory:
+            most = min(most, windows) - 1
         return windows, bucket_bits, ceil_div(windows, ceil_div(windows, most))
 
     def _group_bits(self, windows: int, bucket_bits: int) -> int:
