@@ -11,20 +11,16 @@ import asyncio
 import hashlib
 import json
 import statistics
-import struct
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+from circom_files import generate_wtns, make_key
 from msgspec.structs import replace
 
 import cuzk
 from engine import clock
-from engine.circom.generator import Generator
-from engine.circom.witness import compute_witness
-from engine.circom.zkey import Zkey
-from engine.config import Circom, CircuitFiles
 from engine.service.batch import Batch
 
 MODULES = Path(__file__).parents[1] / "tests" / "circom" / "tools" / "node_modules"
@@ -44,24 +40,14 @@ def message(number):
 
 
 def prepare(folder):
-    files = CircuitFiles(folder / "sha.zkey", folder / "sha_js" / "sha.wasm")
-    if not files.wasm.exists():
+    if not (folder / "sha.r1cs").exists():
         (folder / "sha.circom").write_text(SOURCE)
         subprocess.run(["circom", "sha.circom", "--r1cs", "--wasm", "-l", MODULES], cwd=folder, check=True)
-    if not files.zkey.exists():
-        # In a process of its own, which gives the device back.
-        subprocess.run(
-            [sys.executable, Path(__file__).with_name("circom_key.py"), folder / "sha.r1cs", files.zkey],
-            check=True,
-        )
-    key = Zkey.open(files.zkey)
-    header = struct.pack("<I32sI", 32, key.curve.scalars.order.to_bytes(32, "little"), key.wires)
+    files = make_key(folder / "sha")
     for number in range(WITNESSES):
         if not (path := folder / f"{number}.wtns").exists():
-            path.with_suffix(".json").write_text(text := json.dumps({"in": bits(message(number))}))
-            values = compute_witness(Generator.at(files.wasm), text.encode(), key.curve, key.wires, Circom())
-            head = struct.pack("<4sIIIQ", b"wtns", 2, 2, 1, len(header)) + header
-            path.write_bytes(head + struct.pack("<IQ", 2, values.nbytes) + values.tobytes())
+            path.with_suffix(".json").write_text(json.dumps({"in": bits(message(number))}))
+            generate_wtns(files, path.with_suffix(".json"), path)
     return files
 
 

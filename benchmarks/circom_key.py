@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from circom_files import prime, write_container
 
 from engine.backends.base import host_kernel
 from engine.backends.choice import open_backend
@@ -65,9 +66,6 @@ def write_key(r1cs, path):
         backend.decode_points(group, np.frombuffer(vk.pairing.encode(group, point), np.uint8), out)
         return backend.get(out).tobytes()
 
-    def prime(value, size):
-        return struct.pack("<I", size) + value.to_bytes(size, "little")
-
     def points(query):
         made = backend.points(query.group, query.count)
         key.reader(backend, query.name)(0, made)
@@ -78,7 +76,7 @@ def write_key(r1cs, path):
         return of_every_wire.tobytes()
 
     fixed = [vk.alpha_g1, vk.beta_g1, vk.beta_g2, vk.gamma_g2, vk.delta_g1, vk.delta_g2]
-    header = [prime(curve.modulus, g1.point_bytes // 2), prime(curve.scalars.order, 32)]
+    header = [prime(curve.modulus, g1.point_bytes // 2), prime(curve.scalars.order)]
     header += [struct.pack("<III", wires, inputs - 1, domain), *map(stored, (g1, g1, g2, g2, g1, g2), fixed)]
     kept = records[records["matrix"] != C]
     sections = {
@@ -90,10 +88,7 @@ def write_key(r1cs, path):
         # No hash of the circuit, and no contributions.
         10: bytes(68),
     }
-    with path.open("wb") as file:
-        file.write(b"zkey" + struct.pack("<II", 1, len(sections)))
-        for number, body in sorted(sections.items()):
-            file.writelines([struct.pack("<IQ", number, len(body)), body])
+    write_container(path, b"zkey", 1, sections)
     print(f"{path}: {records['row'].max() + 1 - inputs:,} constraints, {wires:,} signals")
 
 
