@@ -1,6 +1,6 @@
 """The files that the circom benchmarks prove from. Whatever a folder lacks is made there.
 
-A circuit is named by its stem, FOLDER/NAME. `circom NAME.circom --O2 --r1cs --wasm` gives NAME.r1cs and
+A circuit is named by its stem, FOLDER/NAME. `circom NAME.circom --r1cs --wasm` gives NAME.r1cs and
 NAME_js/NAME.wasm, and its input is NAME.json. The circuit `squarings` needs none of these.
 """
 

@@ -18,53 +18,21 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
 import psutil
-from circom_files import prepare
+from circom_circuit import Circuit, Sample, prepare_all, resident
 
-import cuzk
-from engine.circom.wtns import read_wtns
-from engine.circom.zkey import Zkey
-from engine.config import CircuitFiles
-from engine.curves import to_integers
 from engine.jobs.messages import STAGES
 
 WTNS_BARS = {"sem": 0.014, "rsa": 0.022, "squarings": 0.12}
 JSON_BARS = {"rsa": 0.2}
 RATE_BARS = {"sem": 300}
 WARM_UPS = 3
-
-Sample = tuple[float, dict[str, float]]
-"""The seconds that a caller waited, and its job's timings."""
-
-
-@dataclass(frozen=True)
-class Circuit:
-    """A circuit's files, and the public signals that each of its proofs must come with."""
-
-    stem: Path
-    files: CircuitFiles
-    public: list[str]
-
-    @classmethod
-    def prepared(cls, stem: Path) -> "Circuit":
-        key = Zkey.open((files := prepare(stem)).zkey)
-        values = read_wtns(stem.with_suffix(".wtns").read_bytes(), key.curve, key.wires)
-        return cls(stem, files, [str(value) for value in to_integers(values[1 : key.inputs])])
-
-    @property
-    def name(self) -> str:
-        return self.stem.name
-
-    def check(self, public: list[str] | None) -> None:
-        if public != self.public:
-            sys.exit(f"{self.name}: the public signals are not those of its witness")
 
 
 class Caller(HTTPConnection):
@@ -181,31 +149,21 @@ def through_the_service(config: Path, circuits: list[Circuit], given: argparse.N
                 yield best >= bar
 
 
-async def by_path(config: Path, circuits: list[Circuit], repeats: int) -> list[bool]:
-    async def sample(circuit: Circuit, number: int) -> Sample:
-        inputs, id = [circuit.stem.with_suffix(".wtns")], f"{circuit.name}-{number}"
-        start = time.perf_counter()
-        report = await cuzk.prove_on(engine, cuzk.Request("circom", inputs, {"circuit": circuit.name}, id=id))
-        circuit.check(report.public)
-        return time.perf_counter() - start, report.timings
-
-    async with cuzk.open_engine(cuzk.load_settings(config)) as engine:
-        await engine.ready()
-        held = []
+async def by_path(circuits: list[Circuit], repeats: int) -> list[bool]:
+    held = []
+    async with resident(circuits) as engine:
         for circuit in circuits:
-            samples = [await sample(circuit, number) for number in range(WARM_UPS + repeats)]
+            samples = [await circuit.prove_on(engine) for _ in range(WARM_UPS + repeats)]
             held.append(holds(f"{circuit.name}, .wtns by its path", samples, WTNS_BARS.get(circuit.name)))
-        print("Proved on", *(device.name for device in engine.status().devices))
-        return held
+    return held
 
 
 def main(given: argparse.Namespace, scratch: Path) -> bool:
-    with ProcessPoolExecutor(max(1, len(os.sched_getaffinity(0)) // 2)) as pool:
-        circuits = list(pool.map(Circuit.prepared, given.stems))
+    circuits = prepare_all(given.stems)
     os.environ["XDG_STATE_HOME"] = str(scratch)
     write_config(config := scratch / "config.toml", circuits)
     held = list(through_the_service(config, circuits, given))
-    return all(held + asyncio.run(by_path(config, circuits, given.repeats)))
+    return all(held + asyncio.run(by_path(circuits, given.repeats)))
 
 
 if __name__ == "__main__":

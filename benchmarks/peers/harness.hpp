@@ -1,4 +1,4 @@
-// What both programs share. It follows the peer's headers, which define fr_t and CUDA_OK.
+// What the programs share. It follows the peer's headers, which define fr_t and CUDA_OK.
 #pragma once
 
 #include <chrono>
