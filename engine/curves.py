@@ -48,17 +48,19 @@ class Field:
 
 
 def outside_field(scalars: Scalars, field: Field) -> NDArray[np.bool_]:
-    outside = np.ones(scalars.shape[:-1], np.bool_)
-    for i, limit in enumerate(to_scalars([field.order])[0]):
-        outside = np.where(scalars[..., i] == limit, outside, scalars[..., i] > limit)
+    # Nearly every scalar is shown to be inside by its top word alone.
+    outside = np.asarray(scalars[..., -1] >= field.order >> 192)
+    if outside.any():
+        suspects, confirmed = scalars[outside], outside[outside]
+        for i, limit in enumerate(to_scalars([field.order])[0]):
+            confirmed = np.where(suspects[:, i] == limit, confirmed, suspects[:, i] > limit)
+        outside[outside] = confirmed
     return outside
 
 
 def first_outside(scalars: Scalars, field: Field) -> int | None:
     """The index of the first scalar that is not below the field's order, if there is one."""
-    # Nearly every scalar is shown to be inside by its top word alone, which is quick for a long witness.
-    suspects = np.flatnonzero(scalars[:, -1] >= field.order >> 192)
-    return next(map(int, suspects[outside_field(scalars[suspects], field)]), None)
+    return next(map(int, np.flatnonzero(outside_field(scalars, field))), None)
 
 
 @dataclass(frozen=True)

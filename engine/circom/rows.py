@@ -47,6 +47,7 @@ def to_circuit(
             template=start, first_row=start, first_own=start + 1, first_port=start, ports=start
         ),
         batches=[],
+        cuts=start,
         wide=to_members(everything),
         wide_places=np.arange(wires, dtype=np.uint32),
         queries={

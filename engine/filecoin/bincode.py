@@ -12,11 +12,14 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.cores import share_out
 from engine.curves import BLS12_381, SCALAR_BYTES, SCALAR_WORDS, Scalars, outside_field
 from engine.filecoin.inclusion import Flags, any_in_each
 
 _WORD_BYTES = 4
 _NUMBER_BYTES = 8
+# A thread takes this many bytes of proofs at a time, which stay in its cache.
+_BYTES_AT_ONCE = 2**20
 
 Check = tuple[Flags, str]
 """A flag for each proof that has a certain fault, and the message for that fault."""
@@ -72,24 +75,30 @@ class Layout:
             self._root_and_leaf(tree)
 
     def read(self, proofs: Sequence[bytes]) -> Records:
-        size = len(self._blank)
-        joined = b"".join(proof[:size].ljust(size, b"\0") for proof in proofs)
-        words = np.frombuffer(joined, np.uint32).reshape(len(proofs), -1)
+        size, count, fixed = len(self._blank), len(proofs), np.frombuffer(self._blank, np.uint32)[self._fixed]
+        fields = {name: np.empty((count, len(places)), np.uint32) for name, places in self._places.items()}
+        elements = {
+            name: fields[name].view(np.uint64).reshape(count, -1, SCALAR_WORDS) for name in self._elements
+        }
+        is_misshapen, is_outside = np.zeros((2, count), np.bool_)
 
-        def gather(places: NDArray[np.intp], *shape: int) -> NDArray[np.uint64]:
-            return words.take(places, axis=1).view(np.uint64).reshape(len(proofs), -1, *shape)
+        def read_some(part: slice) -> None:
+            joined = b"".join(proof[:size].ljust(size, b"\0") for proof in proofs[part])
+            words = np.frombuffer(joined, np.uint32).reshape(-1, size // _WORD_BYTES)
+            is_misshapen[part] = any_in_each(words[:, self._fixed] != fixed)
+            for name, places in self._places.items():
+                # No place needs clipping, but the default mode would write to a copy first.
+                words.take(places, axis=1, out=fields[name][part], mode="clip")
+            for values in elements.values():
+                is_outside[part] |= any_in_each(outside_field(values[part], BLS12_381.scalars))
 
-        elements = {name: gather(self._places[name], SCALAR_WORDS) for name in self._elements}
-        fixed = np.frombuffer(self._blank, np.uint32)[self._fixed]
+        share_out(read_some, count, _BYTES_AT_ONCE // size + 1)
         checks = [
             (np.array([len(proof) != size for proof in proofs]), f"{self._description} has {size:,} bytes"),
-            (any_in_each(words[:, self._fixed] != fixed), f"not laid out as {self._description} is"),
-            *(
-                (any_in_each(outside_field(e, BLS12_381.scalars)), "a value is outside the field")
-                for e in elements.values()
-            ),
+            (is_misshapen, f"not laid out as {self._description} is"),
+            (is_outside, "a value is outside the field"),
         ]
-        return Records(elements, {name: gather(self._places[name]) for name in self._numbers}, checks)
+        return Records(elements, {name: fields[name].view(np.uint64) for name in self._numbers}, checks)
 
     def write(self, fields: Mapping[str, bytes]) -> bytes:
         words = np.frombuffer(self._blank, np.uint32).copy()

@@ -5,15 +5,16 @@ import hashlib
 import struct
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from engine.curves import to_scalars
 from engine.errors import InputError
 from engine.filecoin.bincode import Check, Layout, Records
 from engine.filecoin.circuits import load_circuit
-from engine.filecoin.inclusion import any_in_each, element_from_hex, path_indices, plain_hex
+from engine.filecoin.inclusion import any_in_each, element_from_hex, pack_elements, path_indices, plain_hex
 from engine.filecoin.post_circuit import PostShape
 from engine.filecoin.sectors import SECTOR_SIZES
 from engine.r1cs.builder import PUBLIC
@@ -24,7 +25,7 @@ from engine.specs import JobSpec, Source
 FIRST_WINNING, FIRST_WINDOW, FIRST_WINDOW_V1_2 = 0, 5, 10
 """The registered proof number of each kind of PoSt for the smallest sector size. The larger sizes follow."""
 
-_HEAD = struct.Struct("<Q32s")
+_HEAD, _CHALLENGE = struct.Struct("<Q32s"), struct.Struct("<32s2Q")
 
 
 @functools.cache
@@ -53,13 +54,16 @@ class Challenger:
         size = SECTOR_SIZES[self.registered_proof % len(SECTOR_SIZES)]
         return PostShape.winning(size) if self.registered_proof < FIRST_WINDOW else PostShape.window(size)
 
-    def nodes(self, sector: int, position: int) -> list[int]:
-        """A sector's challenged nodes. Before V1_2, they depend on its position among the job's sectors."""
-        count = self.shape.challenges
-        first = position * count if self.registered_proof < FIRST_WINDOW_V1_2 else 0
-        messages = (self.randomness + struct.pack("<2Q", sector, i) for i in range(first, first + count))
-        digests = (hashlib.sha256(message).digest() for message in messages)
-        return [int.from_bytes(digest[:8], "little") % self.shape.size.nodes for digest in digests]
+    def nodes(self, sectors: Sequence[int], positions: Sequence[int]) -> NDArray[np.uint64]:
+        """A row of challenged nodes for each sector. Before V1_2, they depend on its position in the job."""
+        count, pack = self.shape.challenges, _CHALLENGE.pack
+        stride = count if self.registered_proof < FIRST_WINDOW_V1_2 else 0
+        digests = [
+            hashlib.sha256(pack(self.randomness, sector, i)).digest()
+            for sector, position in zip(sectors, positions, strict=True)
+            for i in range(position * stride, position * stride + count)
+        ]
+        return pack_elements(digests)[:, 0].reshape(-1, count) % np.uint64(self.shape.size.nodes)
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,6 +82,8 @@ class Post:
     challenger: Challenger
     sectors: list[_Sector]
     """The sectors by ascending number, as the verifier takes them."""
+    _nodes: dict[int, NDArray[np.uint64]] = field(default_factory=dict)
+    """The challenges of each partition so far, which both its witness and its public inputs need."""
     note = None
 
     @property
@@ -89,13 +95,12 @@ class Post:
         return -(-len(self.sectors) // self.challenger.shape.sectors)
 
     def public_inputs(self, partition: int) -> list[int]:
-        shape, inputs = self.challenger.shape, []
-        each = shape.challenges // shape.blocks
-        for position in self._positions(partition):
-            sector = self.sectors[position]
-            nodes = self.challenger.nodes(sector.number, position)
-            for first in range(0, shape.challenges, each):
-                inputs += [int.from_bytes(sector.comm_r, "little"), *nodes[first : first + each]]
+        blocks, inputs = self.challenger.shape.blocks, []
+        nodes = self._challenged(partition).reshape(self.challenger.shape.sectors, blocks, -1).tolist()
+        for position, of_blocks in zip(self._positions(partition), nodes, strict=True):
+            comm_r = int.from_bytes(self.sectors[position].comm_r, "little")
+            for of_block in of_blocks:
+                inputs += [comm_r, *of_block]
         return inputs
 
     def excerpt(self, partition: int) -> list[bytes]:
@@ -131,6 +136,14 @@ class Post:
         count = self.challenger.shape.sectors
         return [min(partition * count + i, len(self.sectors) - 1) for i in range(count)]
 
+    def _challenged(self, partition: int) -> NDArray[np.uint64]:
+        if partition not in self._nodes:
+            positions = self._positions(partition)
+            self._nodes[partition] = self.challenger.nodes(
+                [self.sectors[i].number for i in positions], positions
+            )
+        return self._nodes[partition]
+
     def _describe(self, position: int) -> str:
         sector, partition = self.sectors[position], position // self.challenger.shape.sectors
         return f"sector {sector.number} (partition {partition}, {sector.source.name})"
@@ -139,10 +152,9 @@ class Post:
         """The witness, and the first fault of each bad sector by its position."""
         shape, positions = self.challenger.shape, self._positions(partition)
         records = post_layout(shape).read([self.sectors[position].source.data for position in positions])
-        public = to_scalars(self.public_inputs(partition))
-        nodes = public[:, 0].reshape(shape.sectors * shape.blocks, -1)[:, 1:].reshape(shape.sectors, -1)
+        nodes = self._challenged(partition)
         numbers = {
-            PUBLIC: public,
+            PUBLIC: to_scalars(self.public_inputs(partition)),
             "leaves": records.elements["replica leaves"],
             "siblings": records.elements["replica siblings"],
         }

@@ -118,6 +118,7 @@ class Builder:
             coefficients=self._coefficients.table(),
             instances=instances,
             batches=self._schedule(instances),
+            cuts=self._cuts(instances),
             wide=wide,
             wide_places=np.flatnonzero(is_wide).astype(np.uint32),
             queries={
@@ -196,6 +197,16 @@ class Builder:
             )
             for (_, number), members in sorted(batches.items())
         ]
+
+    def _cuts(self, instances: Instances) -> Indices:
+        """The first own wire of each instance from which on none reads a wire computed before it."""
+        owns = np.array([template.own for template in self._templates], np.uint32)[instances.template]
+        firsts = instances.first_own[owns > 0]
+        is_computed = self._spread(instances, lambda t: np.arange(t.ports + t.own) >= t.ports)
+        read = np.where(is_computed[instances.ports], instances.ports, self._wires)
+        earliest = np.minimum.reduceat(read, instances.first_port)[owns > 0]
+        from_here_on = np.minimum.accumulate(earliest[::-1])[::-1]
+        return np.append(np.uint32(0), firsts[from_here_on >= firsts])
 
 
 def block(gadget: Callable[Concatenate[Tracer, P], R]) -> Callable[Concatenate[Builder, P], R]:

@@ -44,6 +44,8 @@ class Circuit:
     coefficients: Scalars
     instances: Instances
     batches: list[Batch]
+    cuts: Indices
+    """Wires, from 0 up, at which the solving divides: no later wire needs one computed before the cut."""
     wide: Members
     wide_places: Indices
     queries: dict[str, Members]

@@ -11,6 +11,8 @@ from engine.r1cs.template import Sparse
 from engine.r1cs.wires import Indices
 
 NO_PORTS = np.zeros(0, np.uint32)
+FIRST_OWN = 5
+"""The column of `first_own` in a table of placements."""
 
 
 def to_blocks(

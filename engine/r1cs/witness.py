@@ -7,13 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from engine import _native
-from engine.cores import usable_cores
-from engine.curves import SCALAR_WORDS, Scalars
+from engine.cores import share_out, usable_cores
+from engine.curves import SCALAR_BYTES, SCALAR_WORDS, Scalars
 from engine.r1cs.circuit import Circuit
+from engine.r1cs.matrix import FIRST_OWN
 from engine.r1cs.wires import Indices
 
-# A piece of this size is about half a millisecond of work. A smaller one is not worth a thread.
-_STEP_WORDS_IN_A_PIECE = 2**16
+# The solver computes this many instances of numbers at the price of one.
+_LANES = 8
+# A piece of up to this many instances stays in the cache from one batch to the next, and a slow or busy core
+# holds the others up little.
+_MOST_IN_A_PIECE = 64
+_NUMBERS_FOR_A_THREAD = 2**16
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,25 +55,41 @@ def solve(
         given = np.asarray(bits[name], np.uint32).reshape(len(places))
         np.bitwise_or.at(witness.bits, places >> 5, given << (places & 31))
     for name, positions in circuit.given_numbers.items():
-        witness.numbers[positions] = numbers[name].reshape(len(positions), SCALAR_WORDS)
-    _run_batches(circuit, witness, _use_all_cores() if all_cores else 1)
+        _place(witness.numbers, positions, numbers[name].reshape(len(positions), SCALAR_WORDS))
+    _run_batches(circuit, witness, _cuts_for_all_cores(circuit) if all_cores else circuit.cuts[:1])
     return witness
 
 
-def _run_batches(circuit: Circuit, witness: Witness, most_pieces: int) -> None:
-    run_steps = getattr(_native, f"solve<{circuit.field.type}>")
-    shared = (circuit.instances.ports, circuit.coefficients, witness.bits, circuit.wide, witness.numbers)
-    for batch in circuit.batches:
-        template, count = circuit.templates[batch.template], len(batch.blocks)
-        pieces = min(most_pieces, count * len(template.steps) // _STEP_WORDS_IN_A_PIECE + 1)
-        run_steps(count, pieces, batch.blocks, template.own, template.steps, len(template.steps), *shared)
+def _place(numbers: Scalars, positions: Indices, given: Scalars) -> None:
+    # NumPy moves a scalar several times faster as one item than as a row of words.
+    to, items = (each.view(f"V{SCALAR_BYTES}")[:, 0] for each in (numbers, given))
+
+    def place(part: slice) -> None:
+        to[positions[part]] = items[part]
+
+    share_out(place, len(positions), _NUMBERS_FOR_A_THREAD)
 
 
-def _use_all_cores() -> int:
-    """Gives the solver a thread for each core, and returns how many pieces to split a batch into.
+def _run_batches(circuit: Circuit, witness: Witness, starts: Indices) -> None:
+    """Solves the circuit in pieces, which begin at these of its cuts."""
+    templates = [circuit.templates[batch.template] for batch in circuit.batches]
+    # Each row is a Batch of kernels/cpu/witness.hpp.
+    batches = [
+        (batch.blocks.ctypes.data, len(batch.blocks), t.own, t.steps.ctypes.data, len(t.steps))
+        for batch, t in zip(circuit.batches, templates, strict=True)
+    ]
+    getattr(_native, f"solve<{circuit.field.type}>")(
+        *(len(starts), np.append(starts, np.uint32(circuit.wires))),
+        *(np.array(batches, np.uint64), len(batches)),
+        *(circuit.instances.ports, circuit.coefficients, len(circuit.coefficients) // 2),
+        *(witness.bits, circuit.wide, witness.numbers),
+    )
 
-    There are several pieces for each core, so that a slow or busy core holds the others up little.
-    """
-    cores = usable_cores()
-    _native.set_threads(cores)
-    return 8 * cores
+
+def _cuts_for_all_cores(circuit: Circuit) -> Indices:
+    """Gives the solver a thread for each core, and chooses cuts that fill the lanes of the largest batch."""
+    _native.set_threads(cores := usable_cores())
+    firsts = max((batch.blocks[:, FIRST_OWN] for batch in circuit.batches), key=len)
+    each = min(_LANES * -(-len(firsts) // (_LANES * cores)), _MOST_IN_A_PIECE)
+    chosen = np.searchsorted(circuit.cuts, firsts[each::each], side="right") - 1
+    return circuit.cuts[sorted({0, *chosen})]

@@ -28,10 +28,15 @@ void add_wide_terms(F& sum, const Term* terms, u32 count, F* const* numbers, con
   constexpr int N = F::LIMBS;
   // The total is (low + high · R) / R, with `high` kept below the modulus.
   F low{}, high = sum;
+  const F minus_one = F{} - F{{1}};
   for (const Term* term = terms; term < terms + count; term++) {
     const F& value = *numbers[term->column];
     if (term->coefficient == UNIT) {
       high = high + value;
+      continue;
+    }
+    if (table[term->coefficient].plain == minus_one) {
+      high = high - value;
       continue;
     }
     Limb product[2 * N] = {};
@@ -145,7 +150,10 @@ struct Solver {
     F a[64], b[64], rest[64];
     for (F* sums : {a, b, rest}) std::fill_n(sums, lanes, F{}), add_combination(sums);
     for (u32 lane = 0; lane < lanes; lane++) {
-      const F product = b[lane] == F{{1}} ? a[lane] : a[lane].to_montgomery() * b[lane];
+      // A selection's factor is a bit, and needs no product.
+      const F product = b[lane].is_zero()   ? F{}
+                        : b[lane] == F{{1}} ? a[lane]
+                                            : a[lane].to_montgomery() * b[lane];
       number(lane, target) = negate ? rest[lane] - product : product - rest[lane];
     }
   }
@@ -176,22 +184,43 @@ struct Solver {
   }
 };
 
-// Fills in the own wires of `count` instances of one template, whose bits must still be zero.
-// The instances are shared out in `pieces`, which threads may take at the same time.
+// Instances of one template, in the order of their wires.
+struct Batch {
+  const Block* blocks;
+  u64 count, own;
+  const u32* steps;
+  u64 length;
+
+  // The first instance whose own wires begin at or after this one.
+  const Block* from(u32 wire) const {
+    return std::partition_point(blocks, blocks + count, [=](const Block& b) { return b.first_own < wire; });
+  }
+};
+
+// Fills in the own wires of the batches' instances, whose bits must still be zero.
+//
+// Piece i has the wires from bounds[i] to bounds[i + 1], and must need none that another piece computes. So a
+// thread takes its piece through all the batches, and waits for no other.
 template <class F>
-void solve(u64 count, u64 pieces, const Block* blocks, u32 own, const u32* steps, u64 length,
-           const u32* ports, const Coefficient<F>* table, u32* bits, const Members* wide, F* values) {
-  run_tasks(pieces, [=](u64 piece) {
-    const u64 start = count * piece / pieces, end = count * (piece + 1) / pieces;
+void solve(u64 pieces, const u32* bounds, const Batch* batches, u64 batch_count, const u32* ports,
+           const Coefficient<F>* table, u64 coefficients, u32* bits, const Members* wide, F* values) {
 #ifdef CUZK_X86
-    if (start < end && instructions >= Instructions::IFMA && ifma::suits(steps, steps + length))
-      return ifma::solve(end - start, blocks + start, own, steps, steps + length, ports, table, bits, wide,
-                         values);
+  const bool has_lanes = instructions >= Instructions::IFMA;
+  const auto factors = ifma::Factor<F>::of(table, has_lanes ? coefficients : 0);
 #endif
-    for (u64 first = start; first < end; first += 64)
-      Solver<F>{blocks + first, u32(least<u64>(64, end - first)), own, ports, table, bits, wide, values,
-                steps}
-          .run(steps + length);
+  run_tasks(pieces, [&](u64 piece) {
+    for (const Batch* batch = batches; batch < batches + batch_count; batch++) {
+      const Block *first = batch->from(bounds[piece]), *end = batch->from(bounds[piece + 1]);
+      const u32 own = batch->own, *steps = batch->steps, *last = steps + batch->length;
+#ifdef CUZK_X86
+      if (first < end && has_lanes && ifma::suits(steps, last)) {
+        ifma::solve(end - first, first, own, steps, last, ports, factors.data(), bits, wide, values);
+        continue;
+      }
+#endif
+      for (u32 lanes; (lanes = least<u64>(64, end - first)); first += lanes)
+        Solver<F>{first, lanes, own, ports, table, bits, wide, values, steps}.run(last);
+    }
   });
 }
 

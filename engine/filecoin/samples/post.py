@@ -34,7 +34,7 @@ def vanilla_proofs(challenger: Challenger, count: int, rng: Random) -> list[byte
 
 
 def _vanilla_proof(challenger: Challenger, sector: int, position: int, rng: Random) -> bytes:
-    nodes, comm_c = challenger.nodes(sector, position), random_element(rng)
+    nodes, comm_c = challenger.nodes([sector], [position])[0].tolist(), random_element(rng)
     tree = sparse_tree({node: random_element(rng) for node in nodes}, challenger.shape.size.arities, rng)
     (comm_r,) = poseidon_hashes([[comm_c, tree.root]])
     fields = {"sector": sector.to_bytes(8, "little"), "comm_r": comm_r, "comm_c": comm_c}
