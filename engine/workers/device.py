@@ -31,6 +31,8 @@ from engine.workers.batching import AbandonedError, BatchEntry, Batcher, StageTi
 
 # The longest kernel takes under a second on an H100, and a slow card that is shared some ten times as long.
 _STALL_SECONDS = 15
+# Pinning takes 0.4 s for each GiB. A larger slot, a WindowPoSt's, is used too seldom to earn that back.
+_MOST_PINNED_BYTES = 2**30
 
 
 @dataclass(frozen=True)
@@ -232,7 +234,8 @@ class DeviceWorker:
     def _upload(self, call: DeviceCall) -> Vector:
         if call.slot.number not in self._slots:
             memory, pin = call.slot.map(), ExitStack()
-            pin.enter_context(self.backend.device.pinned(memory))
+            if memory.nbytes <= _MOST_PINNED_BYTES:
+                pin.enter_context(self.backend.device.pinned(memory))
             self._slots[call.slot.number] = memory, pin
         prover = self._provers[call.circuit]
         return prover.upload(witness_in(self._slots[call.slot.number][0], prover.circuit))
