@@ -8,7 +8,7 @@ import re
 import stat
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from io import BufferedReader
+from io import BufferedReader, BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from msgspec import Struct
 from engine.catalog import KINDS, Catalog
 from engine.config import Settings
 from engine.errors import InputError, about
+from engine.jobs.hashing import hash_stream, is_unchanged
 from engine.jobs.requests import MAX_INPUT_BYTES, Inline, Request, as_text
 from engine.specs import Source, Task
 
@@ -29,7 +30,7 @@ Folders = Sequence[Path] | None
 """Where a job may name paths. None allows any, for jobs that the local user gives."""
 
 
-class Input(Struct):
+class Input(Struct, omit_defaults=True):
     """Where one input is, and the hash by which a change to it is noticed."""
 
     name: str
@@ -37,6 +38,8 @@ class Input(Struct):
     sha256: str
     path: bytes | None
     """None for an input that came inline. Those lie in the job's spool file, one after another."""
+    pieces: list[str] = []
+    """The hashes of a large input's pieces, by which the check is quicker."""
 
 
 class Payload(Struct):
@@ -92,7 +95,8 @@ def hash_inputs(request: Request, folders: Folders) -> Payload:
         with about(name):
             if isinstance(item, Inline):
                 _check_room(len(item.base64), room)
-                inputs.append(Input(name, len(item.base64), hashlib.sha256(item.base64).hexdigest(), None))
+                size, sha256, pieces = hash_stream(BytesIO(item.base64).read)
+                inputs.append(Input(name, size, sha256, None, pieces))
             else:
                 inputs.append(_hash_file(name, item, folders, room))
         room -= inputs[-1].size
@@ -117,10 +121,12 @@ def read_task(catalog: Catalog, payload: Payload, spool_folder: Path) -> Task:
 def read_inputs(payload: Payload, spool_folder: Path) -> Sequence[Source]:
     spooled = [0, *itertools.accumulate(0 if item.path else item.size for item in payload.inputs)]
 
+    spool_file = spool_folder / (payload.spool or "")
+
     def read(number: int) -> bytes:
         if (item := payload.inputs[number]).path:
             return _read(item, Path(os.fsdecode(item.path)), 0)
-        return _read(item, spool_folder / (payload.spool or ""), spooled[number])
+        return _read(item, spool_file, spooled[number])
 
     return _Sources(payload, read)
 
@@ -144,7 +150,7 @@ def _read(item: Input, path: Path, offset: int) -> bytes:
     with about(item.name), _open_regular(path) as file:
         file.seek(offset)
         data = file.read(item.size)
-        if hashlib.sha256(data).hexdigest() != item.sha256:
+        if not is_unchanged(data, item.sha256, item.pieces):
             raise InputError("has changed since the job was submitted")
         return data
 
@@ -177,8 +183,8 @@ def _hash_file(name: str, path: Path, folders: Folders, room: int) -> Input:
         opened = Path(f"/proc/self/fd/{file.fileno()}").readlink()
         _check_folder(opened, folders)
         _check_room(os.fstat(file.fileno()).st_size, room)
-        digest = hashlib.file_digest(file, "sha256")
-        return Input(name, file.tell(), digest.hexdigest(), bytes(opened))
+        size, sha256, pieces = hash_stream(file.read)
+        return Input(name, size, sha256, bytes(opened), pieces)
 
 
 def _open_regular(path: Path) -> BufferedReader:

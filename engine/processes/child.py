@@ -12,6 +12,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from queue import SimpleQueue
 from typing import Any, NamedTuple, NoReturn, Protocol, runtime_checkable
 
 from engine.errors import CuzkError, HostError, as_cuzk_error
@@ -73,6 +74,9 @@ class SelfChecking(Protocol):
 
 _parent: Connection | None = None
 _sending = threading.Lock()
+_idle_threads: list[SimpleQueue[Callable[[], None]]] = []
+"""The inbox of each thread that has answered its call, and waits for another."""
+_MOST_IDLE_THREADS = 4
 
 
 def send_to_parent(message: object) -> None:
@@ -144,10 +148,23 @@ def _answer_on_thread(number: int, work: Callable[[], Any]) -> None:
             traceback.clear_frames(error.__traceback__)
             send_to_parent(Answer(number, None, shown))
 
+    if _idle_threads:
+        _idle_threads.pop().put(answer)
+        return
+    (inbox := SimpleQueue[Callable[[], None]]()).put(answer)
     try:
-        threading.Thread(target=answer, daemon=True).start()
+        threading.Thread(target=_take_calls, args=[inbox], daemon=True).start()
     except RuntimeError:
         send_to_parent(Answer(number, None, HostError("a fault of the host: cannot start a thread")))
+
+
+def _take_calls(inbox: SimpleQueue[Callable[[], None]]) -> None:
+    """Starting a thread takes longer than many a call, so a few stay for the next."""
+    while True:
+        inbox.get()()
+        if len(_idle_threads) >= _MOST_IDLE_THREADS:
+            return
+        _idle_threads.append(inbox)
 
 
 def _crash(error: BaseException) -> NoReturn:

@@ -28,6 +28,8 @@ R = TypeVar("R")
 # This is the framing of multiprocessing.connection, which the child uses.
 _LENGTH = struct.Struct("!i")
 _RETRY_SECONDS = 5
+# With small pages, most of the time that it takes to read a large input goes to page faults.
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 # This many processes in a row must end early, through no call's fault, before a worker counts as broken.
 _MOST_EARLY_ENDS, _EARLY_SECONDS = 3, 10
 # Giving back a large key's memory takes a while, but nobody waits long for a process that is known to hang.
@@ -135,7 +137,7 @@ class ChildProcess(Generic[W]):
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=asyncio.subprocess.DEVNULL,
                 # NumPy would start a thread for each core, and none would ever be used.
-                env=os.environ | clock.ENVIRONMENT | {"OPENBLAS_NUM_THREADS": "1"},
+                env=_HUGE_PAGES | os.environ | clock.ENVIRONMENT | {"OPENBLAS_NUM_THREADS": "1"},
                 start_new_session=True,
             )
             theirs.close()

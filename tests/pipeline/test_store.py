@@ -1,4 +1,5 @@
 import asyncio
+import hashlib
 import os
 import shutil
 import sqlite3
@@ -14,9 +15,11 @@ from support.stores import add, task_in
 from engine.config import Jobs
 from engine.errors import InputError
 from engine.jobs.database import StateFolder, StoreError
+from engine.jobs.hashing import PIECE_BYTES
 from engine.jobs.messages import JobReport, Priority, State
+from engine.jobs.payload import hash_inputs, read_inputs
 from engine.jobs.records import Entry
-from engine.jobs.requests import Request
+from engine.jobs.requests import Inline, Request
 from engine.jobs.store import Store
 
 
@@ -46,6 +49,20 @@ async def test_a_path_is_recorded_and_a_change_to_it_is_noticed(store, tmp_path)
     (tmp_path / "c1").write_text("two")
     with pytest.raises(InputError, match="c1: has changed since"):
         await task_in(store, "job")
+
+
+@pytest.mark.parametrize("size", [PIECE_BYTES - 1, PIECE_BYTES, 2 * PIECE_BYTES + 1])
+def test_a_change_to_any_piece_of_a_large_input_is_noticed(tmp_path, size):
+    (path := tmp_path / "c1").write_bytes(data := os.urandom(size))
+    payload = hash_inputs(Request("porep", [path]), None)
+    assert payload.inputs[0].sha256 == hashlib.sha256(data).hexdigest()
+    assert hash_inputs(Request("porep", [Inline(data)]), None).digest() == payload.digest()
+    assert read_inputs(payload, tmp_path)[0].data == data
+    flipped = [data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :] for at in (0, size // 2, size - 1)]
+    for changed in [*flipped, data[:-1], b""]:
+        path.write_bytes(changed)
+        with pytest.raises(InputError, match="c1: has changed since"):
+            read_inputs(payload, tmp_path)[0]
 
 
 async def test_changes_that_wait_together_take_one_commit_and_fail_alone(store, tmp_path):
