@@ -16,9 +16,9 @@ They are not blinded, so anyone could test a guess of the witness against them. 
 def assemble(key: VerifyingKey, sums: Sums) -> bytes:
     """Blinds the sums into a proof, which is not yet verified. A sum that is no point is an InputError."""
     pairing, g1, g2 = key.pairing, key.pairing.curve.g1, key.pairing.curve.g2
-    a = pairing.add(g1, [key.alpha_g1, *(pairing.decode(g1, part) for part in sums["a"])])
-    b = pairing.add(g2, [key.beta_g2, *(pairing.decode(g2, part) for part in sums["b_g2"])])
-    c = pairing.add(g1, [pairing.decode(g1, part) for part in (*sums["h"], *sums["l"])])
+    a = pairing.add(g1, [key.alpha_g1, pairing.decode_sum(g1, sums["a"])])
+    b = pairing.add(g2, [key.beta_g2, pairing.decode_sum(g2, sums["b_g2"])])
+    c = pairing.decode_sum(g1, [*sums["h"], *sums["l"]])
     return write_proof(pairing, randomise(key, a, b, c))
 
 
@@ -35,6 +35,6 @@ def randomise(key: VerifyingKey, a: Point, b: Point, c: Point) -> list[Point]:
     u, v = 1 + secrets.randbelow(curve.scalars.order - 1), secrets.randbelow(curve.scalars.order)
     return [
         times(g1, a, curve.scalars.inverse(u)),
-        times(g2, add(g2, [b, times(g2, key.delta_g2, v)]), u),
+        pairing.msm(g2, [b, key.delta_g2], [u, u * v % curve.scalars.order]),
         add(g1, [c, times(g1, a, v)]),
     ]

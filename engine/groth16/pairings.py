@@ -10,13 +10,14 @@ from py_arkworks_bls12381 import GT, G1Point, G2Point, Scalar
 from engine import _native
 from engine.backends.base import host_kernel
 from engine.backends.cpu_msm import share_msm
-from engine.curves import BLS12_381, BN254, Curve, Group, to_scalars
+from engine.curves import BLS12_381, BN254, SCALAR_BYTES, Curve, Group, to_integers, to_scalars
 from engine.errors import InputError
 
 Point = Any
 """In whatever form its `Pairing` keeps it."""
 
 _OFF_THE_CURVE = "not a point on the curve"
+_FEWEST_FOR_BUCKETS = 8
 
 
 class Pairing(ABC):
@@ -26,11 +27,14 @@ class Pairing(ABC):
 
     def decode(self, group: Group, data: bytes) -> Point:
         """A point of the prime-order subgroup, as in key files."""
-        if data == group.identity:
-            return self.add(group, [])
-        if len(data) != group.point_bytes:
+        return self.decode_sum(group, [data])
+
+    def decode_sum(self, group: Group, parts: Sequence[bytes]) -> Point:
+        """The sum of encoded points of the curve. One check shows that it is in the prime-order subgroup."""
+        if any(len(part) != group.point_bytes for part in parts):
             raise InputError(_OFF_THE_CURVE)
-        return self._checked(group, self.decode_unchecked(group, data))
+        points = [self._not_identity(self.decode_unchecked(group, p)) for p in parts if p != group.identity]
+        return self._in_subgroup(group, points[0] if len(points) == 1 else self.add(group, points))
 
     def from_proof(self, group: Group, data: bytes) -> Point:
         """A point of the prime-order subgroup other than the identity."""
@@ -49,11 +53,15 @@ class Pairing(ABC):
     def add(self, group: Group, points: Sequence[Point]) -> Point: ...
 
     @abstractmethod
+    def negate(self, point: Point) -> Point:
+        """In G1."""
+
+    @abstractmethod
     def scalar_multiply(self, group: Group, point: Point, scalar: int) -> Point: ...
 
     @abstractmethod
-    def msm(self, points: Sequence[Point], scalars: Sequence[int]) -> Point:
-        """Σ scalars[i] · points[i], in G1."""
+    def msm(self, group: Group, points: Sequence[Point], scalars: Sequence[int]) -> Point:
+        """Σ scalars[i] · points[i]."""
 
     @abstractmethod
     def pairing_check(self, g1: Sequence[Point], g2: Sequence[Point]) -> bool:
@@ -66,12 +74,21 @@ class Pairing(ABC):
     @abstractmethod
     def _is_in_subgroup(self, group: Group, point: Point) -> bool: ...
 
-    def _checked(self, group: Group, point: Point) -> Point:
-        if self.encode(group, point) == group.identity:
+    @abstractmethod
+    def _is_identity(self, point: Point) -> bool: ...
+
+    def _not_identity(self, point: Point) -> Point:
+        if self._is_identity(point):
             raise InputError("the identity")
+        return point
+
+    def _in_subgroup(self, group: Group, point: Point) -> Point:
         if not self._is_in_subgroup(group, point):
             raise InputError("a point outside the subgroup")
         return point
+
+    def _checked(self, group: Group, point: Point) -> Point:
+        return self._in_subgroup(group, self._not_identity(point))
 
 
 class _Bls12381(Pairing):
@@ -99,17 +116,21 @@ class _Bls12381(Pairing):
         return group.point_bytes // 2
 
     def encode(self, group: Group, point: Point) -> bytes:
-        is_identity = point == self._kind(group).identity()
-        return group.identity if is_identity else self._swapped(group, point.to_xy_bytes_be())
+        return group.identity if self._is_identity(point) else self._swapped(group, point.to_xy_bytes_be())
 
     def add(self, group: Group, points: Sequence[Point]) -> Point:
         return sum(points, self._kind(group).identity())
 
+    def negate(self, point: Point) -> Point:
+        return -point
+
     def scalar_multiply(self, group: Group, point: Point, scalar: int) -> Point:
         return point * Scalar(scalar)
 
-    def msm(self, points: Sequence[Point], scalars: Sequence[int]) -> Point:
-        return G1Point.multiexp_unchecked(list(points), [Scalar(value) for value in scalars])
+    def msm(self, group: Group, points: Sequence[Point], scalars: Sequence[int]) -> Point:
+        # A scalar is made from bytes ten times as fast as from an integer.
+        converted = [Scalar.from_le_bytes(value.to_bytes(SCALAR_BYTES, "little")) for value in scalars]
+        return self._kind(group).multiexp_unchecked(list(points), converted)
 
     def pairing_check(self, g1: Sequence[Point], g2: Sequence[Point]) -> bool:
         return GT.pairing_check(list(g1), list(g2))
@@ -125,6 +146,9 @@ class _Bls12381(Pairing):
 
     def _is_in_subgroup(self, group: Group, point: Point) -> bool:
         return bool(point.is_in_subgroup())
+
+    def _is_identity(self, point: Point) -> bool:
+        return bool(point == type(point).identity())
 
     @staticmethod
     def _kind(group: Group) -> Any:
@@ -149,13 +173,18 @@ class _Bn254(Pairing):
     def add(self, group: Group, points: Sequence[Point]) -> Point:
         return self._point("add_points", group, np.array(points, np.uint64), len(points))
 
-    def scalar_multiply(self, group: Group, point: Point, scalar: int) -> Point:
-        return self._point("times", group, point, to_scalars([scalar]))
+    def negate(self, point: Point) -> Point:
+        x, y = to_integers(point.reshape(2, -1))
+        return to_scalars([x, -y % BN254.modulus]).ravel()
 
-    def msm(self, points: Sequence[Point], scalars: Sequence[int]) -> Point:
-        count = len(points)
-        shares = share_msm(count, threads=1)
-        return self._point("msm", BN254.g1, np.array(points), to_scalars(scalars), None, count, *shares)
+    def scalar_multiply(self, group: Group, point: Point, scalar: int) -> Point:
+        return self.msm(group, [point], [scalar])
+
+    def msm(self, group: Group, points: Sequence[Point], scalars: Sequence[int]) -> Point:
+        count, terms = len(points), (np.array(points), to_scalars(scalars))
+        if count < _FEWEST_FOR_BUCKETS:
+            return self._point("add_multiples", group, *terms, count)
+        return self._point("msm", group, *terms, None, count, *share_msm(count, threads=1))
 
     def pairing_check(self, g1: Sequence[Point], g2: Sequence[Point]) -> bool:
         if len(g1) != len(g2):
@@ -173,7 +202,13 @@ class _Bn254(Pairing):
 
     def _is_in_subgroup(self, group: Group, point: Point) -> bool:
         # G1 is the whole curve.
-        return group.degree == 1 or not self.scalar_multiply(group, point, BN254.scalars.order).any()
+        if group.degree == 1:
+            return True
+        _native.is_in_g2(verdict := np.zeros(1, np.uint8), point)
+        return bool(verdict[0])
+
+    def _is_identity(self, point: Point) -> bool:
+        return not point.any()
 
     @staticmethod
     def _point(kernel: str, group: Group, *arguments: Any) -> Point:

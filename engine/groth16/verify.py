@@ -63,15 +63,18 @@ def check_inputs(key: Verifier, inputs: Sequence[int]) -> None:
 
 def verify(key: Verifier, inputs: Sequence[int], proof: bytes) -> None:
     """Raises ProofError unless the proof is valid. `inputs` leaves out the constant one."""
-    pairing, order = key.pairing, key.pairing.curve.scalars.order
+    verify_with_sum(key, sum_inputs(key, inputs), proof)
+
+
+def sum_inputs(key: Verifier, inputs: Sequence[int]) -> Point:
+    """The one point through which the public inputs enter the check. It needs no proof."""
     check_inputs(key, inputs)
-    a, b, c = read_proof(pairing, proof)
-    g1 = [
-        pairing.scalar_multiply(pairing.curve.g1, a, order - 1),
-        key.alpha_g1,
-        pairing.msm(key.inputs, [1, *inputs]),
-        c,
-    ]
+    return key.pairing.msm(key.pairing.curve.g1, key.inputs, [1, *inputs])
+
+
+def verify_with_sum(key: Verifier, input_sum: Point, proof: bytes) -> None:
+    a, b, c = read_proof(pairing := key.pairing, proof)
+    g1 = [pairing.negate(a), key.alpha_g1, input_sum, c]
     if not pairing.pairing_check(g1, [b, key.beta_g2, key.gamma_g2, key.delta_g2]):
         raise ProofError("the pairing check fails")
 

@@ -11,7 +11,7 @@ from engine.pipeline.executor import Executor, PartitionTask
 from engine.processes.parent import ChildProcess
 from engine.processes.pool import call_or_kill
 from engine.scheduling.budget import PROCESS_BYTES
-from engine.specs import Aggregation, Encoded
+from engine.specs import Aggregation, Encoded, JobSpec
 from engine.telemetry.trace import Trace
 from engine.workers.aggregation import AggregationWorker
 from engine.workers.synthesis import SynthesisWorker
@@ -46,6 +46,9 @@ async def run_job(
 
     if not shape.aggregation:
         proofs, public_inputs = await prove_partitions()
+        if shape.final_stage is JobSpec.encode:
+            # The default stage computes nothing, and is not worth a call to a worker.
+            return shape.final_stage(proofs, public_inputs)
         return await caller.call(
             pools.verification,
             "assembly",

@@ -1,5 +1,6 @@
 """The way of one partition on this host: admission, synthesis, the device and verification."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -26,7 +27,7 @@ from engine.scheduling.admission import Admission, PreemptedError
 from engine.scheduling.reservations import Reservation, ResourceRequest
 from engine.workers.pools import WorkerPools
 from engine.workers.synthesis import SynthesisWorker
-from engine.workers.verification import VerificationWorker
+from engine.workers.verification import PublicInputs, VerificationWorker
 
 
 class _RetryError(Exception):
@@ -74,9 +75,9 @@ class LocalPartition:
         public_inputs = await self._synthesise(reservation)
         async with self._on_device(reservation) as key:
             prepared = reservation.key.prepared
-            sums = await self._compute(reservation)
+            sums, summed = await self._compute_and_sum(reservation, key, public_inputs)
         try:
-            return ProvedPartition(await self._assemble(key, sums, public_inputs), public_inputs, key)
+            return ProvedPartition(await self._assemble(key, sums, summed), public_inputs, key)
         except ProofError:
             fault = await self._diagnose(reservation, sums, prepared)
         raise _RetryError(ProofError(f"the proof failed its check: {fault}"))
@@ -155,6 +156,16 @@ class LocalPartition:
             raise _RetryError
         return verifying_key
 
+    async def _compute_and_sum(
+        self, reservation: Reservation, key: bytes, public_inputs: list[int]
+    ) -> tuple[Sums, PublicInputs]:
+        """The public inputs are summed for verification while the device works."""
+        summing = asyncio.create_task(self._pools.sum_inputs(key, public_inputs))
+        try:
+            return await self._compute(reservation), await summing
+        finally:
+            summing.cancel()
+
     async def _compute(self, reservation: Reservation) -> Sums:
         partition, device, sent = self._partition, reservation.device, clock.now()
         partition.step, partition.waiting = "ready", f"waiting for {device.lane}"
@@ -170,7 +181,7 @@ class LocalPartition:
         self._trace.add(spans)
         return sums
 
-    async def _assemble(self, key: bytes, sums: Sums, public_inputs: list[int]) -> bytes:
+    async def _assemble(self, key: bytes, sums: Sums, public_inputs: PublicInputs) -> bytes:
         """Gives the proof only if it verifies."""
 
         async def work(worker: ChildProcess[VerificationWorker]) -> bytes:

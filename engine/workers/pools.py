@@ -3,6 +3,7 @@
 import asyncio
 import functools
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from engine.catalog import Catalog
@@ -12,10 +13,12 @@ from engine.processes.parent import ChildProcess
 from engine.processes.pool import Pool
 from engine.workers.classes import WorkerClasses
 from engine.workers.synthesis import SynthesisWorker
-from engine.workers.verification import VerificationWorker
+from engine.workers.verification import PublicInputs, VerificationWorker
 
 SPARE_WORKERS = 1
 """Synthesis workers that are kept for critical jobs."""
+# Fewer public inputs are summed in less time than it takes to call a worker.
+_INPUTS_WORTH_A_CALL = 32
 
 
 class WorkerPools:
@@ -66,6 +69,17 @@ class WorkerPools:
         calls += [each.call(VerificationWorker.prepare, verifying_key) for each in self.verification.workers]
         # A worker that fails here fails in the same way for a job, which then reports it.
         await asyncio.gather(*calls, return_exceptions=True)
+
+    async def sum_inputs(self, key: bytes, public_inputs: list[int]) -> PublicInputs:
+        """Sums the inputs if they are many. If that fails, verification does it again and reports the error.
+
+        The call borrows no worker, so that no critical proof's verification waits for it.
+        """
+        if len(public_inputs) >= _INPUTS_WORTH_A_CALL:
+            worker = min(self.verification.workers, key=lambda w: (not w.is_up, w in self.verification.busy))
+            with suppress(CuzkError):
+                return await worker.call(VerificationWorker.sum_inputs, key, public_inputs)
+        return public_inputs
 
     async def check_circuit(self, catalog: Catalog, circuit: str) -> None:
         """As `SynthesisWorker.check_circuit`. It passes the jobs, since under load their line never ends."""

@@ -1,7 +1,7 @@
 """The worker that turns a device's sums into verified proofs, and those into a job's result."""
 
 import functools
-import math
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,11 +10,14 @@ from engine import clock
 from engine.errors import InputError, ProofError
 from engine.groth16.assemble import Sums, assemble
 from engine.groth16.keys import VerifyingKey
-from engine.groth16.verify import verify
+from engine.groth16.verify import sum_inputs, verify, verify_with_sum
 from engine.specs import Encoded, FinalStage
 
-# A proof takes milliseconds to check, and unpacking a key under 0.1 ms for each public input.
-_MOST_CPU_SECONDS, _CPU_SECONDS_AN_INPUT = 10, 0.002
+# A proof takes milliseconds to check, and unpacking a key under 1 µs for each of its bytes.
+_MOST_CPU_SECONDS, _CPU_SECONDS_A_KEY_BYTE = 10, 2e-5
+
+PublicInputs = list[int] | bytes
+"""The inputs themselves, or what `VerificationWorker.sum_inputs` has made of them under the same key."""
 
 
 class VerificationWorker:
@@ -22,18 +25,26 @@ class VerificationWorker:
 
     def __init__(self) -> None:
         self._key = functools.lru_cache(32)(VerifyingKey.unpack)
-        self._cpu_limit = math.inf
+        self._cpu_limits: dict[int, float] = {}
+        """For the thread of each call, the process's CPU time by which it must have ended."""
 
     def why_stuck(self) -> str | None:
-        return "it is taking far too long over one proof" if time.process_time() > self._cpu_limit else None
+        is_late = any(time.process_time() > limit for limit in self._cpu_limits.copy().values())
+        return "it is taking far too long over one proof" if is_late else None
 
     def prepare(self, key: bytes) -> None:
         self._key(key)
 
-    def assemble(self, key: bytes, sums: Sums, public_inputs: list[int]) -> tuple[bytes, float]:
+    def sum_inputs(self, key: bytes, public_inputs: list[int]) -> bytes:
+        """The part of verification that can be done while the device works."""
+        with self._limited(key):
+            pairing = self._key(key).pairing
+            return pairing.encode(pairing.curve.g1, sum_inputs(self._key(key), public_inputs))
+
+    def assemble(self, key: bytes, sums: Sums, public_inputs: PublicInputs) -> tuple[bytes, float]:
         """Gives a proof that has passed verification, and the time at which that verification began."""
         try:
-            with self._limited(public_inputs):
+            with self._limited(key):
                 proof = assemble(self._key(key), sums)
         except InputError as error:
             raise ProofError(f"a sum is {error}") from None
@@ -41,17 +52,23 @@ class VerificationWorker:
         self.verify(key, public_inputs, proof)
         return proof, assembled
 
-    def verify(self, key: bytes, public_inputs: list[int], proof: bytes) -> None:
-        with self._limited(public_inputs):
-            verify(self._key(key), public_inputs, proof)
+    def verify(self, key: bytes, public_inputs: PublicInputs, proof: bytes) -> None:
+        with self._limited(key):
+            unpacked = self._key(key)
+            if isinstance(public_inputs, bytes):
+                pairing = unpacked.pairing
+                verify_with_sum(unpacked, pairing.decode(pairing.curve.g1, public_inputs), proof)
+            else:
+                verify(unpacked, public_inputs, proof)
 
     def finish(self, stage: FinalStage, proofs: bytes, public_inputs: list[int]) -> Encoded:
         return stage(proofs, public_inputs)
 
     @contextmanager
-    def _limited(self, public_inputs: list[int]) -> Iterator[None]:
-        self._cpu_limit = time.process_time() + _MOST_CPU_SECONDS + _CPU_SECONDS_AN_INPUT * len(public_inputs)
+    def _limited(self, key: bytes) -> Iterator[None]:
+        seconds, thread = _MOST_CPU_SECONDS + _CPU_SECONDS_A_KEY_BYTE * len(key), threading.get_ident()
+        self._cpu_limits[thread] = time.process_time() + seconds
         try:
             yield
         finally:
-            self._cpu_limit = math.inf
+            del self._cpu_limits[thread]

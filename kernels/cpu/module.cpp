@@ -65,7 +65,7 @@ void bind_group(nb::module_& module, const std::string& field) {
 
 template <class F>
 void bind_single_points(nb::module_& module, const std::string& field) {
-  BIND(cpu, times), BIND(cpu, add_points);
+  BIND(cpu, add_multiples), BIND(cpu, add_points);
 }
 
 template <class F>
@@ -101,5 +101,6 @@ NB_MODULE(_native, module) {
   bind_group<bn254::Fq2>(module, "bn254::Fq2");
   bind_single_points<bn254::Fq>(module, "bn254::Fq");
   bind_single_points<bn254::Fq2>(module, "bn254::Fq2");
+  bind(module, "is_in_g2", bn254::Pairing::is_in_g2);
   bind(module, "pairing_check", cpu::pairing_check<bn254::Pairing>);
 }

@@ -5,6 +5,7 @@
 
 #include "../scalar_multiply.hpp"
 #include "lanes.hpp"
+#include "points.hpp"
 #include "tower.hpp"
 
 namespace cpu {
@@ -61,11 +62,29 @@ struct Pairing {
                      (f.even + f.odd).times(line.of_y + line.of_x, line.constant));
   }
 
-  // The points that are added to q's multiple after the loop.
-  static std::vector<Affine<Fq2>> last_addends(const Affine<Fq2>& q) {
+  // ψ, the Frobenius map as it acts on the twist. On G2 it multiplies by p.
+  static OUTLINE Affine<Fq2> psi(const Affine<Fq2>& q) {
     const Fq2 square = Fq12::gamma().squared(), cube = square * Fq12::gamma();
-    const Affine<Fq2> once{cpu::conjugate(q.x) * square, cpu::conjugate(q.y) * cube};
-    return {once, {cpu::conjugate(once.x) * square, -(cpu::conjugate(once.y) * cube)}};
+    return {cpu::conjugate(q.x) * square, cpu::conjugate(q.y) * cube};
+  }
+
+  // The points that are added to q's multiple after the loop.
+  static constexpr u32 LAST_ADDENDS = 2;
+  static Affine<Fq2> last_addend(const Affine<Fq2>& q, u32 which) {
+    return which ? psi(psi(q)).negated_if(true) : psi(q);
+  }
+
+  // *verdict = whether a point of the twist is in G2. By eprint 2022/348, section 5.1, that is so exactly if
+  // (X + 1) · q + ψ(X · q) + ψ²(X · q) = ψ³(2X · q), which takes a quarter of the work of r · q.
+  static void is_in_g2(u8* verdict, const Affine<Fq2>* q) {
+    const u64 scalar[4] = {X};
+    Affine<Fq2> image;
+    cpu::add_multiples(&image, q, scalar, 1);
+    Point<Fq2> sum{};
+    sum.add(*q);
+    for (int i = 0; i < 3; i++, image = psi(image)) sum.add(image);
+    for (int i = 0; i < 2; i++) sum.add(image.negated_if(true));
+    *verdict = sum.is_identity();
   }
 
   // To the power (p⁴ − p² + 1) / r, which in base p has the digits below, and 1.
@@ -103,10 +122,7 @@ struct Pairing {
                      (f.even + f.odd).times(line.constant, line.of_x + line.of_y));
   }
 
-  template <class Point>
-  static std::vector<Point> last_addends(const Point&) {
-    return {};
-  }
+  static constexpr u32 LAST_ADDENDS = 0;
 
   // To the power 3 · (p⁴ − p² + 1) / r = (z − 1)² (z + p) (z² + p² − 1) + 3 (eprint 2020/875), and inverted
   // since z is negative. blst's pairing has the factor 3 too, and SnarkPack hashes its values.
@@ -137,10 +153,13 @@ void add_miller_loops(Lanes lanes, Dodecic<Curve>* out, const Affine<Fq>* ps, u3
     Affine<F2> q;
     Jacobian<F2> t;
   };
+  const auto load_twisted = [&](const Affine<Quadratic<Fq>>* q) {
+    const auto part = [&](const Fq& first) { return lanes.load(&first, 4); };
+    return Affine<F2>{{part(q->x.c0), part(q->x.c1)}, {part(q->y.c0), part(q->y.c1)}};
+  };
   std::vector<Column> columns(count / lanes.WIDTH);
   for (u64 k = 0, i = 0; i < count; k++, i += lanes.WIDTH) {
-    const auto part = [&](const Fq& first) { return lanes.load(&first, 4); };
-    const Affine<F2> q{{part(qs[i].x.c0), part(qs[i].x.c1)}, {part(qs[i].y.c0), part(qs[i].y.c1)}};
+    const Affine<F2> q = load_twisted(qs + i);
     columns[k].q = q, columns[k].t = {q.x, q.y, F2::one()};
     for (const Affine<Fq>* p = ps + i; p < ps + rows * stride; p += stride)
       columns[k].ps.push_back({lanes.load(&p->x, 2), lanes.load(&p->y, 2)});
@@ -157,8 +176,15 @@ void add_miller_loops(Lanes lanes, Dodecic<Curve>* out, const Affine<Fq>* ps, u3
     for (Column& column : columns)
       for (u32 adds = 0; adds <= (Curve::LOOP >> bit & 1); adds++) step(column, adds ? &column.q : nullptr);
   }
-  for (Column& column : columns)
-    for (const Affine<F2>& addend : Curve::last_addends(column.q)) step(column, &addend);
+  if constexpr (Curve::LAST_ADDENDS > 0)
+    for (u64 k = 0; k < columns.size(); k++)
+      for (u32 which = 0; which < Curve::LAST_ADDENDS; which++) {
+        Affine<Quadratic<Fq>> addends[Lanes::WIDTH];
+        for (u32 lane = 0; lane < lanes.WIDTH; lane++)
+          addends[lane] = Curve::last_addend(qs[k * lanes.WIDTH + lane], which);
+        const Affine<F2> addend = load_twisted(addends);
+        step(columns[k], &addend);
+      }
   for (u32 row = 0; row < rows; row++) {
     Dodecic<Curve> shares[Lanes::WIDTH];
     for (u32 c = 0; c < 12; c++) lanes.store((Fq*)shares + c, 12, ((const F*)&values[row])[c]);
@@ -181,7 +207,11 @@ void pairing_check(u8* verdict, const Affine<Fq>* ps, const Affine<Quadratic<Fq>
     if (!ps[i].is_identity() && !qs[i].is_identity()) kept_ps.push_back(ps[i]), kept_qs.push_back(qs[i]);
   const Dodecic<Curve> one = Dodecic<Curve>::one();
   Dodecic<Curve> f = one;
-  add_miller_loops(OneLane<Fq>{}, &f, kept_ps.data(), 1, kept_ps.size(), kept_qs.data(), kept_ps.size());
+  on_lanes<Fq>([&](auto lanes) {
+    // At (0, 0) each line is in a subfield, which the final exponentiation takes to 1.
+    while (kept_ps.size() % lanes.WIDTH) kept_ps.push_back({}), kept_qs.push_back(kept_qs.back());
+    add_miller_loops(lanes, &f, kept_ps.data(), 1, kept_ps.size(), kept_qs.data(), kept_ps.size());
+  });
   f = final_exponentiation(f);
   *verdict = !std::memcmp(&f, &one, sizeof f);
 }

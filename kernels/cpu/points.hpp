@@ -1,6 +1,8 @@
 // Arithmetic on a few points for BN254's verifier, and on vectors of them for SnarkPack.
 #pragma once
 
+#include <vector>
+
 #include "../scalar_multiply.hpp"
 #include "lanes.hpp"
 
@@ -26,15 +28,26 @@ struct Endomorphism<Quadratic<cpu::ifma::Eight<F>>> : Endomorphism<Quadratic<F>>
 
 namespace cpu {
 
-// *out = scalar · point, for any scalar of four words.
+// *out = Σ scalars[i] · points[i], for a few points and scalars of four words below 2^254.
+//
+// The points share their doublings. A scalar k is taken in its non-adjacent form, whose digit i is bit i + 1
+// of 3k less that of k.
 template <class F>
-void times(Affine<F>* out, const Affine<F>* point, const u64* scalar) {
-  Point<F> product{};
-  for (int bit = 255; bit >= 0; bit--) {
-    if (!product.is_identity()) product = Point<F>::twice(product);
-    if (scalar[bit / 64] >> bit % 64 & 1) product.add(*point);
+void add_multiples(Affine<F>* out, const Affine<F>* points, const u64* scalars, u64 count) {
+  std::vector<u64> triples(4 * count);
+  unsigned __int128 carry = 0;
+  for (u64 i = 0; i < 4 * count; i++, carry >>= 64) triples[i] = carry += 3 * (unsigned __int128)scalars[i];
+  Jacobian<F> sum{};
+  for (int bit = 255; bit > 0; bit--) {
+    if (!sum.z.is_zero()) sum = Jacobian<F>::twice(sum);
+    for (u64 i = 0; i < count; i++) {
+      const bool plus = triples[4 * i + bit / 64] >> bit % 64 & 1,
+                 minus = scalars[4 * i + bit / 64] >> bit % 64 & 1;
+      if (plus != minus && !points[i].is_identity()) sum.add(points[i].x, minus ? -points[i].y : points[i].y);
+    }
   }
-  *out = product.affine(product.zzz.inverse());
+  const F inverse = sum.z.inverse(), square = inverse.squared();
+  *out = {sum.x * square, sum.y * (square * inverse)};
 }
 
 template <class F>

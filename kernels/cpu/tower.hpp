@@ -3,6 +3,8 @@
 // It is built in two steps over Fq2: v³ = ξ, and then w² = v.
 #pragma once
 
+#include <utility>
+
 #include "../field.hpp"
 
 namespace cpu {
@@ -19,13 +21,13 @@ INLINE Quadratic<F> scaled(const Quadratic<F>& a, const F& k) {
 
 // For an exponent of `words` words, lowest first.
 template <class T>
-T power(const T& base, const u64* exponent, int words) {
+T power(const T& base, const u64* exponent, int words, T (T::*squared)() const = &T::squared) {
   int bit = 64 * words - 1;
   while (bit >= 0 && !(exponent[bit / 64] >> bit % 64 & 1)) bit--;
   if (bit < 0) return T::one();
   T result = base;
   while (bit--) {
-    result = result.squared();
+    result = (result.*squared)();
     if (exponent[bit / 64] >> bit % 64 & 1) result = result * base;
   }
   return result;
@@ -87,6 +89,21 @@ struct Dodecic {
     return {(even + odd) * (even + odd.times_v()) - cross - cross.times_v(), cross + cross};
   }
 
+  // Granger and Scott (eprint 2009/565): 9 squarings of Fq2, for an element whose order divides p⁴ − p² + 1.
+  Dodecic cyclotomic_squared() const {
+    // The square of a + b · s, where s² = ξ.
+    const auto square = [](const F2& a, const F2& b) {
+      const F2 aa = a.squared(), bb = b.squared();
+      return std::pair{aa + Curve::times_xi(bb), (a + b).squared() - aa - bb};
+    };
+    const auto first = square(even.c0, odd.c1), second = square(odd.c0, even.c2),
+               third = square(even.c1, odd.c2);
+    const F6 evens{first.first, second.first, third.first};
+    const F6 odds{Curve::times_xi(third.second), first.second, second.second};
+    const F6 less = evens - even, more = odds + odd;
+    return {less + less + evens, more + more + odds};
+  }
+
   // To the power p⁶. On the values of a pairing, that is the inverse.
   Dodecic conjugated() const { return {even, F6{} - odd}; }
 
@@ -117,7 +134,8 @@ struct Dodecic {
     return r;
   }
 
-  Dodecic to(u64 exponent) const { return power(*this, &exponent, 1); }
+  // For the elements that `cyclotomic_squared` takes.
+  Dodecic to(u64 exponent) const { return power(*this, &exponent, 1, &Dodecic::cyclotomic_squared); }
 };
 
 }  // namespace cpu

@@ -2,12 +2,16 @@
 
 import functools
 import itertools
+import math
+import operator
 import random
 
 import numpy as np
 import pytest
 from py_ecc import optimized_bn128 as ecc
+from support.instructions import INSTRUCTIONS, only
 
+from engine import _native
 from engine.backends.cuda import CudaBackend
 from engine.backends.nvrtc import kernel_names
 from engine.curves import BN254, to_integers, to_scalars
@@ -126,7 +130,12 @@ def is_one(pairs):
         [PAIRING.decode(group, multiple(group, pair[i])) for pair in pairs]
         for i, group in enumerate((G1, G2))
     )
-    return PAIRING.pairing_check(g1, g2)
+    verdicts = set()
+    for name in INSTRUCTIONS[: _native.instructions().value + 1]:
+        with only(name):
+            verdicts.add(PAIRING.pairing_check(g1, g2))
+    (verdict,) = verdicts
+    return verdict
 
 
 @pytest.mark.parametrize("off_by", [0, 1])
@@ -137,16 +146,32 @@ def test_the_pairing_check_agrees_with_py_ecc(off_by):
     assert is_one(pairs) == (ecc.final_exponentiate(product) == ecc.FQ12.one()) == (off_by == 0)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(11))
 def test_the_pairing_is_bilinear_and_not_degenerate(seed):
     rng = random.Random(seed)
-    pairs = [(rng.choice(LOGARITHMS), rng.choice(LOGARITHMS)) for _ in range(seed % 5)]
+    pairs = [(rng.choice(LOGARITHMS), rng.choice(LOGARITHMS)) for _ in range(seed)]
     total = sum(a * b for a, b in pairs)
     assert is_one([*pairs, (-total, 1)])
     assert not is_one([*pairs, (rng.choice(LOGARITHMS[1:]) - total, 1)])
 
 
-def test_a_point_of_the_twist_outside_g2_is_refused():
+@each_group
+@pytest.mark.parametrize("count", [2, 7, 8])
+def test_a_few_multiples_add_up(group, count):
+    rng = random.Random(count)
+    for _ in range(10):
+        logarithms, scalars = rng.choices(LOGARITHMS, k=count), rng.choices([0, 1, R - 1, X, Y], k=count)
+        total = PAIRING.msm(group, [PAIRING.decode(group, multiple(group, k)) for k in logarithms], scalars)
+        assert PAIRING.encode(group, total) == multiple(group, sum(map(operator.mul, logarithms, scalars)))
+
+
+COFACTOR_PRIMES = 10069, 5864401, 1875725156269, 197620364512881247228717050342013327560683201906968909
+
+
+@pytest.mark.parametrize("order", COFACTOR_PRIMES)
+def test_a_point_of_the_twist_outside_g2_is_refused(order):
+    """The check is linear and the twist's group is cyclic, so a point of each prime order suffices."""
+    assert math.prod(COFACTOR_PRIMES) == 2 * Q - R
     for x in (ecc.FQ2([k, 1]) for k in itertools.count()):
         # A square root, where the prime is 3 modulo 4.
         square = x**3 + ecc.b2
@@ -154,6 +179,10 @@ def test_a_point_of_the_twist_outside_g2_is_refused():
         y = (half * half * square + ecc.FQ2.one()) ** ((Q - 1) // 2) * half * square
         if y * y == square:
             break
-    assert not ecc.is_inf(ecc.multiply((x, y, ecc.FQ2.one()), R))
-    with pytest.raises(InputError, match="outside the subgroup"):
-        PAIRING.decode(G2, encode(G2, (x, y, ecc.FQ2.one())))
+    point = ecc.multiply((x, y, ecc.FQ2.one()), R * (2 * Q - R) // order)
+    assert not ecc.is_inf(point)
+    for outside in (point, ecc.add(point, ecc.G2)):
+        with pytest.raises(InputError, match="outside the subgroup"):
+            PAIRING.decode(G2, encode(G2, outside))
+        with pytest.raises(InputError, match="outside the subgroup"):
+            PAIRING.decode_sum(G2, [G2.generator, encode(G2, outside)])

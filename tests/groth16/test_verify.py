@@ -10,6 +10,7 @@ from support.oracle import Q, R
 
 from engine.errors import InputError, ProofError
 from engine.groth16.verify import verify
+from engine.workers.verification import VerificationWorker
 
 PARTS = {"A": slice(0, 48), "B": slice(48, 144), "C": slice(144, 192)}
 
@@ -35,6 +36,16 @@ def replaced(proof, part, data):
     changed = bytearray(proof)
     changed[PARTS[part]] = data
     return bytes(changed)
+
+
+def test_inputs_that_were_summed_ahead_bind_the_proof_as_the_inputs_do(vectors):
+    key, ((proof, inputs), *_) = vectors
+    worker = VerificationWorker()
+    worker.verify(key.packed, worker.sum_inputs(key.packed, inputs), proof)
+    with pytest.raises(ProofError, match="pairing"):
+        worker.verify(key.packed, worker.sum_inputs(key.packed, [inputs[0] ^ 1, *inputs[1:]]), proof)
+    with pytest.raises(ProofError, match="outside the field"):
+        worker.sum_inputs(key.packed, [inputs[0] + R, *inputs[1:]])
 
 
 def test_valid_proofs_pass_and_changed_inputs_fail(vectors):

@@ -221,6 +221,9 @@ class FakeVerifier(VerificationWorker):
     def prepare(self, key):
         pass
 
+    def sum_inputs(self, key, inputs):
+        return b""
+
     def assemble(self, key, sums, inputs):
         if Stage.VARIABLE in os.environ:
             Stage().misbehave("verification")

@@ -42,7 +42,7 @@ def verify_aggregate(
         check_inputs(key, values)
         sums = [total + weight * value for total, value in zip(sums, (1, *values), strict=True)]
     alpha = PAIRING.scalar_multiply(G1, key.alpha_g1, sums[0] % ORDER)
-    public = PAIRING.msm(key.inputs, [total % ORDER for total in sums])
+    public = PAIRING.msm(G1, key.inputs, [total % ORDER for total in sums])
     if _pairing([alpha, public, whole.c], [key.beta_g2, key.gamma_g2, key.delta_g2]) != whole.ab:
         raise ProofError("the pairing check fails")
 
@@ -53,7 +53,9 @@ def _followed(aggregate: Aggregate, transcript: Transcript) -> Products:
     exponents = [1, *(each for factor in transcript.folds for each in (pow(factor, -1, ORDER), factor))]
     columns = zip(*((*term.ab_commitments, *term.c_commitments, term.ab) for term in terms), strict=True)
     values = tuple(product_of_powers(column, exponents) for column in columns)
-    return Products(values[:2], values[2:4], values[4], PAIRING.msm([term.c for term in terms], exponents))
+    return Products(
+        values[:2], values[2:4], values[4], PAIRING.msm(G1, [term.c for term in terms], exponents)
+    )
 
 
 def _products_of_folded(aggregate: Aggregate, transcript: Transcript) -> Products:
