@@ -7,6 +7,7 @@
 
 import argparse
 import json
+import math
 import subprocess
 import sys
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from typing import Any
 
 GIB = 2**30
 PROOF, EACH, HOST = "file to verified proof", "time for a proof", "peak host memory"
+BUS = "across the bus for a proof"
 Figures = dict[str, dict[str, Any]]
 Check = tuple[str, Callable[[Figures], float], float]
 """What is measured, how it follows from the figures, and the most that it may be."""
@@ -27,6 +29,12 @@ def at_most(name: str, limit: float, statistic: str = "median") -> Check:
 def after_witness(figures: Figures) -> float:
     before = ("reading and storing", "parse", "synthesis")
     return float(figures[PROOF]["median"] - sum(figures[name]["median"] for name in before))
+
+
+def capped(command: str, cap: int, time: str, seconds: float = math.inf) -> tuple[str, list[Check]]:
+    """On a card of `cap` GiB. A retry would mean that the card ran out of memory."""
+    checks = [at_most(time, seconds), at_most(HOST, 64 * GIB), at_most("peak GPU memory", cap * GIB)]
+    return f"{command} --gpu-memory {cap}GiB", [*checks, at_most("retries", 0), at_most(BUS, math.inf)]
 
 
 BARS: dict[str, tuple[str, list[Check]]] = {
@@ -59,13 +67,14 @@ BARS: dict[str, tuple[str, list[Check]]] = {
     ),
     "empty": ("sustained porep-32g --empty", [at_most(EACH, 7.5), at_most(HOST, 2 * GIB)]),
     "plain": ("sustained porep-32g --plain", [at_most(EACH, 15), at_most(HOST, 2 * GIB)]),
-    **{
-        f"capped-{cap}": (
-            f"sustained porep-32g --jobs 2 --gpu-memory {cap}GiB",
-            [at_most(EACH, seconds), at_most(HOST, 64 * GIB), at_most("peak GPU memory", cap * GIB)],
-        )
-        for cap, seconds in ((24, 11), (16, 11))
-    },
+    "capped-24": capped("sustained porep-32g --jobs 2", 24, EACH, 10),
+    "capped-16": capped("sustained porep-32g --jobs 2", 16, EACH, 10),
+    "capped-12": capped("sustained porep-32g --jobs 2", 12, EACH),
+    "plain-capped-12": capped("proof porep-32g --repeats 1 --plain", 12, PROOF),
+    "snap-capped-12": capped("proof snap-32g --repeats 1", 12, PROOF),
+    "window-capped-16": capped("proof wpost-32g --repeats 3", 16, PROOF, 10),
+    "window-capped-12": capped("proof wpost-32g --repeats 2", 12, PROOF),
+    "window-64g-capped-11": capped("proof wpost-64g --repeats 1", 11, PROOF),
     "winning": ("proof winning-32g --repeats 9", [at_most(PROOF, 0.15)]),
     "winning-under-load": (
         "overtake winning-32g --load porep-32g",
@@ -93,9 +102,9 @@ def holds(name: str, inputs: Path | None, save: Path | None) -> bool:
         (save / f"{name}.json").write_text(result.stdout)
     values = [(what, read(json.loads(result.stdout)["figures"]), limit) for what, read, limit in checks]
     for what, value, limit in values:
-        scale, unit = (GIB, " GiB") if limit >= GIB else (1, "")
-        verdict = "within" if value <= limit else "MISSES"
-        print(f"  {what}: {value / scale:.4g}{unit}, {verdict} {limit / scale:g}")
+        scale, unit = (GIB, " GiB") if value >= 2**20 else (1, "")
+        verdict = f", {'within' if value <= limit else 'MISSES'} {limit / scale:g}"
+        print(f"  {what}: {value / scale:.4g}{unit}{verdict if limit < math.inf else ''}")
     return all(value <= limit for _, value, limit in values)
 
 

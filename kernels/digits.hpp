@@ -28,6 +28,9 @@ INLINE int signed_digit(const u32* scalar, u32 window, u32 windows) {
 
 INLINE u32 magnitude(int digit) { return digit < 0 ? -digit : digit; }
 
+// The place of the lowest bit of a mask that is not zero.
+INLINE u32 lowest_place(u32 mask) { return count_ones(~mask & (mask - 1)); }
+
 // 32 wires of a set: which are members, and how many members come before them.
 struct Members {
   u32 mask, before;

@@ -125,20 +125,22 @@ class PlacedRow {
 #endif
 };
 
-// out = matrix · vector, added to `plus` if that is given.
+// out = (matrix · vector) ∘ times + plus, where either of the last two may be left out.
 template <class F>
 KERNEL void apply_matrix(u64 count, F* out, const Block* blocks, u32 block_count, const u32* ports,
                          const Coefficient<F>* table, const u32* starts, const Term* terms, const u32* bits,
-                         const u32* base_bits, const Members* wide, const F* values, const F* plus) {
+                         const u32* base_bits, const Members* wide, const F* values, const F* times,
+                         const F* plus) {
   each(count, [=](u64 i) {
     const PlacedRow<F> row(i, blocks, block_count, ports, table);
-    const F product = row.times(starts, terms, {bits, base_bits, wide, values}, is_in_whole_warp(i, count));
+    F product = row.times(starts, terms, {bits, base_bits, wide, values}, is_in_whole_warp(i, count));
+    if (times) product = product.to_montgomery() * load(times + i);
     out[i] = plus ? product + load(plus + i) : product;
   });
 }
 
-// a = A · vector and b = B · vector, for two matrices with the same blocks. If `is_nonzero` is given, it
-// receives for each row whether either value is not zero.
+// a = A · vector and, if it is given, b = B · vector, for two matrices with the same blocks. If `is_nonzero`
+// is given, it receives for each row whether either value is not zero.
 template <class F>
 KERNEL void evaluate_rows(u64 count, F* a, F* b, u8* is_nonzero, const Block* blocks, u32 block_count,
                           const u32* ports, const Coefficient<F>* table, const u32* a_starts,
@@ -149,8 +151,9 @@ KERNEL void evaluate_rows(u64 count, F* a, F* b, u8* is_nonzero, const Block* bl
     const Vector<F> vector{bits, base_bits, wide, values};
     const F of_a = row.times(a_starts, a_terms, vector, is_in_whole_warp(i, count));
     a[i] = of_a;
+    if (!b && !is_nonzero) return;
     const F of_b = row.times(b_starts, b_terms, vector, is_in_whole_warp(i, count));
-    b[i] = of_b;
+    if (b) b[i] = of_b;
     if (is_nonzero) is_nonzero[i] = !(of_a.is_zero() && of_b.is_zero());
   });
 }

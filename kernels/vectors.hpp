@@ -41,19 +41,21 @@ KERNEL void keep_members(u64 count, F* out, const F* values, const Members* memb
   });
 }
 
-// Replaces each place, counted from `first`, by its position among the members, or by ABSENT.
+// For each member of `wanted`, in order, its position among `members` or ABSENT. Each has `count` words.
 template <class F>
-KERNEL void rank_places(u64 count, u32* places, const Members* members, u32 first) {
-  each(count, [=](u64 i) {
-    const u32 place = places[i] - first;
-    places[i] = members[place / 32].has(place % 32) ? members[place / 32].rank(place % 32) : ABSENT;
+KERNEL void rank_places(u64 count, u32* ranks, const Members* wanted, const Members* members) {
+  each(count, [=](u64 word) {
+    const Members among = members[word];
+    u32 next = wanted[word].before - wanted[0].before;
+    ROLLED for (u32 left = wanted[word].mask; left; left &= left - 1)
+      ranks[next++] = among.has(lowest_place(left)) ? among.rank(lowest_place(left)) : ABSENT;
   });
 }
 
-// Lowers *first to the first index where a and b differ.
+// Lowers *first to the first index where a and b differ. A b that is not given is zero.
 template <class F>
 KERNEL void first_difference(u64 count, const F* a, const F* b, u64* first) {
   each(count, [=](u64 i) {
-    if (!(a[i] == b[i])) lower_to(first, i);
+    if (b ? !(a[i] == b[i]) : !a[i].is_zero()) lower_to(first, i);
   });
 }

@@ -22,6 +22,8 @@ from engine.filecoin.circuits import find_circuit
 from engine.filecoin.prepared import base_witness, is_worth_preparing
 from engine.filecoin.samples import may_be_empty, sample
 from engine.groth16.keys import KeySource
+from engine.groth16.plan import Plan
+from engine.groth16.prepared_file import FileVersion
 from engine.groth16.setup import NewKey
 from engine.jobs.messages import JobReport, Priority, Span, Spans, State, failure_of
 from engine.jobs.payload import task_of
@@ -34,16 +36,31 @@ from engine.workers.classes import WorkerClasses
 from engine.workers.device import DeviceWorker
 
 _SAMPLE_SECONDS = 0.05
+_NO_LIMIT = 2**62
 
 
 class InMemoryKeyWorker(DeviceWorker):
     """A device worker that makes each development key in device and pinned memory, with no file."""
 
+    _limit = _NO_LIMIT
+
+    def limit_memory(self, size: int) -> None:
+        self._limit = size
+        super().limit_memory(size)
+
+    def load(self, number: int, circuit: str, plan: Plan, suspects: frozenset[FileVersion]) -> bytes:
+        # Making a key takes more memory than proving with it, and is no part of what is measured.
+        super().limit_memory(_NO_LIMIT)
+        try:
+            return super().load(number, circuit, plan, suspects)
+        finally:
+            super().limit_memory(self._limit)
+
     def key(self, circuit: str, progress: Progress) -> KeySource:
         return NewKey(self.backend, self.catalog.layouts(circuit)[0])
 
 
-class PreparedKeyWorker(DeviceWorker):
+class PreparedKeyWorker(InMemoryKeyWorker):
     """As `InMemoryKeyWorker`, but it prepares each key that is worth it, from the key's secrets."""
 
     def key(self, circuit: str, progress: Progress) -> KeySource:
@@ -103,6 +120,8 @@ class Harness:
         elif (found := await asyncio.to_thread(lambda: task_of(read_request(path)).circuit_name)) != circuit:
             raise InputError(f"{path}: is a job for {found}")
         await self.engine.preload(circuit)
+        if not self._workload.key_files:
+            await self.engine.forget_peak_card_memory()
         return path
 
     async def submit(self, request: Request, priority: Priority = Priority.NORMAL) -> str:

@@ -29,6 +29,7 @@ async def one_at_a_time(harness: Harness, circuit: str, repeats: int, keep: Path
     if keep:
         _check_keep(harness, circuit, keep)
     path, walls, reports, on_device = await harness.prepare(circuit), [], [], []
+    copied = await harness.engine.copied_bytes()
     for _ in range(repeats):
         start = clock.now()
         reports.append(await harness.prove(path))
@@ -46,6 +47,7 @@ async def one_at_a_time(harness: Harness, circuit: str, repeats: int, keep: Path
     run.add("device time for a partition", (seconds / len(reports[0].partitions) for seconds in on_device))
     witnesses = [span.end - span.start for span in harness.spans if span.stage == "synthesis"]
     run.add("synthesis of a partition", witnesses)
+    await _add_bus(run, harness, copied, repeats)
     await _add_memory(run, harness)
     if keep:
         _keep(harness, circuit, path, reports[-1], keep)
@@ -60,6 +62,7 @@ async def sustained(harness: Harness, circuit: str, jobs: int, compare_alone: bo
         await harness.prove(path)
         alone.append(harness.device_seconds(start, clock.now()))
     run.add("device time for a lone proof", alone[1:])
+    copied = await harness.engine.copied_bytes()
     start = clock.now()
     reports = [await harness.result(id) for id in [await harness.submit(request) for _ in range(jobs)]]
     end = clock.now()
@@ -69,6 +72,7 @@ async def sustained(harness: Harness, circuit: str, jobs: int, compare_alone: bo
     run.add("device busy", [harness.device_seconds(start, end) / (end - start)], "fraction")
     timings = [report.timings or {} for report in reports]
     run.add("unaccounted", (stages["unaccounted"] / stages["total"] for stages in timings), "fraction")
+    await _add_bus(run, harness, copied, jobs)
     await _add_memory(run, harness)
     return run
 
@@ -153,6 +157,12 @@ async def _until_computing(harness: Harness) -> None:
         if not harness.engine.status().running + harness.engine.status().queued:
             raise CuzkError("the jobs that should fill the queue failed, or are too quick to fill it")
         await asyncio.sleep(_POLL_SECONDS)
+
+
+async def _add_bus(run: Run, harness: Harness, before: int, proofs: int) -> None:
+    """The CPU has no bus to cross, and so no such figure."""
+    copied = await harness.engine.copied_bytes() - before
+    run.add("across the bus for a proof", [copied / proofs] if copied > 0 else [], "bytes")
 
 
 async def _add_memory(run: Run, harness: Harness) -> None:

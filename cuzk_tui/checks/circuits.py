@@ -210,9 +210,11 @@ class CircuitChecks:
         card = max(self.cards, key=lambda card: card.capacity, default=None)
         layouts = self.catalog.layouts(verdict.circuit)
         need = footprint(card.backend if card else CpuBackend(BLS12_381), *layouts)
-        on_device, budget = need.tables + need.work, host_budget(self.settings.memory.host)
+        on_device = need.tables + (need.least_work if card else need.most_work)
+        budget = host_budget(self.settings.memory.host)
         on_host = process_bytes(self.settings, bool(card), max(len(self.cards), 1)) + need.witness
         on_host += self.catalog.synthesis_bytes(verdict.circuit)
+        on_host += need.spill_with(card.capacity - need.tables - need.witness) if card else 0
         limits = [("host", on_host + (0 if card else on_device), budget)]
         limits += [("GPU", on_device + need.witness, card.capacity)] if card else []
         for where, needed, room in limits:
@@ -224,8 +226,9 @@ class CircuitChecks:
                     f"Raise memory.{where.lower()} if it is set, or use {more}.",
                 )
                 return
-        verdict.fit = "resident" if needed + need.points <= room else "streamed"
-        verdict.why += f", and {format_size(need.points)} more to keep its key there"
+        more_needed = need.points + (need.ample_work - need.least_work if card else 0)
+        verdict.fit = "resident" if needed + more_needed <= room else "streamed"
+        verdict.why += f", and {format_size(more_needed)} more to keep its key there"
 
 
 def _how_to_replace(folder: Path, circuit: str) -> str:

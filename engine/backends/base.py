@@ -86,6 +86,11 @@ class RowSet:
     masks: Array
     ends: Array
 
+    def part(self, first: int, count: int) -> "RowSet":
+        """The members among these rows. They must begin at a mask, and end at one or with the domain."""
+        words = slice(first // 32, ceil_div(first + count, 32))
+        return RowSet(self.masks[words], self.ends[words])
+
 
 @dataclass(frozen=True)
 class BaseTable:
@@ -177,6 +182,10 @@ class Backend(ABC):
     def msm_bytes(self, group: Group, count: int) -> int:
         """A bound on the working memory of an MSM."""
 
+    def subset_sum_bytes(self, group: Group, points: int) -> int:
+        """A bound on the working memory of a subset sum."""
+        return 4 * points + self.msm_bytes(group, points // 256)
+
     def warm_up(self, progress: Progress = silent) -> None:  # noqa: B027 (the CPU needs none)
         """Does what would otherwise slow the first proof."""
 
@@ -233,33 +242,51 @@ class Backend(ABC):
         self.run_kernel("keep_members", self.field.type, len(values), kept, values, members)
         return kept
 
-    def ranks(self, members: Array, places: NDArray[np.uint32], first: int) -> Array:
-        """For each place, counted from `first`, its position among the members or ABSENT."""
-        ranked = self.empty(len(places), u32)
-        self.device.copy_in(ranked, places)
-        self.run_kernel("rank_places", self.field.type, len(places), ranked, members, u32(first))
+    def ranks(self, members: Array, wanted: Array, count: int) -> Array:
+        """For each of the `count` wires in `wanted`, its position among the members or ABSENT."""
+        ranked = self.empty(count, u32)
+        self.run_kernel("rank_places", self.field.type, len(members), ranked, wanted, members)
         return ranked
 
-    def first_difference(self, a: Array, b: Array) -> int | None:
+    def first_difference(self, a: Array, b: Array = None) -> int | None:
+        """With no `b`, the first element that is not zero."""
         return self._search("first_difference", self.field.type, len(a), a, b)
 
     def apply(self, matrix: LoadedMatrix, vector: Vector, outputs: int, add_to: Array = None) -> Array:
         out = self.scalars(outputs) if add_to is None else add_to
-        arguments = (*matrix.placement, matrix.starts, matrix.terms, *vector.arguments, add_to)
-        self.run_kernel("apply_matrix", self.field.type, outputs, out, *arguments)
+        self._apply(out, matrix, vector, None, add_to)
         return out
 
-    def evaluate(self, rows: Rows, is_nonzero: Array = None) -> tuple[Array, Array]:
-        """The rows' values of A and B. `is_nonzero` gets a byte for each row: 0 if both are 0, else 1."""
-        a, b = self.scalars(rows.domain), self.scalars(rows.domain)
-        self.run_kernel("evaluate_rows", self.field.type, rows.domain, a, b, is_nonzero, *rows.arguments)
-        return a, b
+    def multiply_rows(self, rows: Rows) -> Array:
+        """The product of each row's values of A and B, made in a single vector."""
+        out = self.apply(rows.a, rows.wires, rows.domain)
+        self._apply(out, rows.b, rows.wires, out, None)
+        return out
 
-    def row_set(self, flags: Array) -> RowSet:
-        """The rows whose byte in `flags` is 1."""
-        masks, counts = (self.empty(ceil_div(len(flags), 32), u32) for _ in range(2))
-        self.run_kernel("pack_flags", self.field.type, len(masks), masks, counts, flags, u64(len(flags)))
-        return RowSet(masks, self.device.arrays.cumsum(counts, dtype=u32))
+    def _apply(self, out: Array, matrix: LoadedMatrix, vector: Vector, times: Array, plus: Array) -> None:
+        arguments = (*matrix.placement, matrix.starts, matrix.terms, *vector.arguments, times, plus)
+        self.run_kernel("apply_matrix", self.field.type, len(out), out, *arguments)
+
+    def evaluate(self, rows: Rows, *, with_b: bool = True, nonzero: RowSet | None = None) -> list[Array]:
+        """The rows' values of A, and of B. `nonzero` receives the rows in which either is not zero."""
+        a, b = self.scalars(rows.domain), self.scalars(rows.domain) if with_b else None
+        flags = self.empty(rows.domain, np.uint8) if nonzero else None
+        self.run_kernel("evaluate_rows", self.field.type, rows.domain, a, b, flags, *rows.arguments)
+        if nonzero:
+            masks, counts = nonzero.masks, nonzero.ends
+            self.run_kernel("pack_flags", self.field.type, len(masks), masks, counts, flags, u64(rows.domain))
+            self.device.copy_within(nonzero.ends, self.device.arrays.cumsum(counts, dtype=u32))
+        return [a, b] if with_b else [a]
+
+    def row_set(self, domain: int) -> RowSet:
+        """Room for a set of rows."""
+        return RowSet(*(self.empty(ceil_div(domain, 32), u32) for _ in range(2)))
+
+    def list_rows(self, chosen: RowSet, count: int) -> Array:
+        """The numbers of the set's `count` rows."""
+        index = self.empty(count, u32)
+        self.run_kernel("list_rows", self.field.type, len(chosen.masks), index, chosen.masks, chosen.ends)
+        return index
 
     def count_before(self, chosen: RowSet, row: int) -> int:
         """How many members of the set come before this row, which may be one past the last."""
@@ -273,14 +300,14 @@ class Backend(ABC):
         """The constant that `differentiate` leaves in its result, which callers divide out more cheaply."""
         return size * self.field.inverse(2**32) % self.field.order
 
-    def cross(self, out: Array, rows: Rows, chosen: RowSet, da: Array, db: Array, factor: int) -> Array:
-        """Begins `out` with factor · (da ∘ b + a ∘ db) at the chosen rows, and gives those rows' numbers."""
-        # There is room for every row, so that each proof reuses the same block of memory.
-        index, field = self.empty(rows.domain, u32), self.field
+    def cross(
+        self, out: Array, rows: Rows, chosen: RowSet, first: int, da: Array, db: Array, factor: int
+    ) -> None:
+        """Begins `out` with factor · (da ∘ b + a ∘ db) at the chosen rows. da and db begin at row `first`."""
+        field, part = self.field, chosen.part(first, len(da))
         scale = self.put(to_scalars([field.montgomery(field.montgomery(factor))]))
-        arguments = (da, db, chosen.masks, chosen.ends, scale, *rows.arguments)
-        self.run_kernel("cross_rows", field.type, rows.domain, out, index, *arguments)
-        return index
+        arguments = (u64(first), da, db, part.masks, part.ends, scale, *rows.arguments)
+        self.run_kernel("cross_rows", field.type, len(da), out, *arguments)
 
     def decode_points(self, group: Group, encoded: NDArray[np.uint8], out: Array) -> int | None:
         """Fills `out`, and gives the index of the first point that is not on the curve, if one is not."""

@@ -12,6 +12,8 @@ from engine import clock
 
 Array = Any
 """A contiguous array in a device's memory."""
+SMALL_ARRAY = 2**20
+"""Arrays of fewer bytes stay out of a reserved block, where one that outlived the rest would split a gap."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Device(Protocol):
     uuid: str | None
     arrays: Any
     """A module with NumPy's interface."""
+    copied_bytes: int
+    """How much has crossed the bus so far, in both directions."""
 
     def put(self, host: NDArray[Any]) -> Array: ...
 
@@ -40,6 +44,8 @@ class Device(Protocol):
         """Copies the bytes. A pinned `host` must stay as it is until `wait`."""
 
     def copy_out(self, host: NDArray[Any], array: Array) -> None: ...
+
+    def copy_within(self, out: Array, array: Array) -> None: ...
 
     def pinned(self, host: NDArray[Any]) -> AbstractContextManager[None]: ...
 
@@ -64,6 +70,12 @@ class Device(Protocol):
     def lasting(self) -> AbstractContextManager[None]:
         """Allocates arrays that outlive a proof from their own pool, so that they split no reused block."""
 
+    def reserve(self, size: int) -> None:
+        """Keeps one block ready, from which this stream's next arrays are cut.
+
+        Arrays that come and go within one block leave no gaps behind, as they would among many blocks.
+        """
+
     def limit_memory(self, size: int) -> None: ...
 
     def release_memory(self) -> None:
@@ -78,6 +90,7 @@ class Host:
 
     uuid: str | None = None
     arrays: Any = np
+    copied_bytes = 0
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -93,6 +106,9 @@ class Host:
 
     def copy_out(self, host: NDArray[Any], array: Array) -> None:
         self.copy_in(host, array)
+
+    def copy_within(self, out: Array, array: Array) -> None:
+        self.copy_in(out, array)
 
     def pinned(self, host: NDArray[Any]) -> AbstractContextManager[None]:
         return nullcontext()
@@ -117,6 +133,9 @@ class Host:
 
     def lasting(self) -> AbstractContextManager[None]:
         return nullcontext()
+
+    def reserve(self, size: int) -> None:
+        pass
 
     def limit_memory(self, size: int) -> None:
         pass

@@ -1,6 +1,5 @@
 """One CUDA card, through CuPy. engine/backends/device.py says what each method does."""
 
-import functools
 import gc
 import threading
 import uuid
@@ -16,7 +15,7 @@ from cupy.cuda import runtime
 from numpy.typing import NDArray
 
 from engine import clock
-from engine.backends.device import Array, CardMemory, as_bytes
+from engine.backends.device import SMALL_ARRAY, Array, CardMemory, as_bytes
 from engine.backends.nvrtc import compile_kernel
 from engine.backends.stalls import WatchedStream, check_streams
 from engine.errors import DeviceError, DeviceMemoryError
@@ -34,6 +33,8 @@ class Gpu:
     """One NVIDIA card through CuPy: its memory, its streams and its compiled kernels."""
 
     arrays = cupy
+    copied_bytes = 0
+    _counting = threading.Lock()
 
     def __init__(self, ordinal: int, kernels: Sequence[str], progress: Progress) -> None:
         self._device = cupy.cuda.Device(ordinal)
@@ -44,7 +45,9 @@ class Gpu:
         self.multiprocessors: int = properties["multiProcessorCount"]
         self._pool, self._lasting = cupy.get_default_memory_pool(), cupy.cuda.MemoryPool()
         self._limit: int = properties["totalGlobalMem"]
-        cupy.cuda.set_allocator(functools.partial(self._allocate, self._pool))
+        self._small = cupy.cuda.MemoryPool()
+        self._reserved: dict[int, int] = {}
+        cupy.cuda.set_allocator(self._allocate_passing)
         self._streams: dict[str, Any] = {}
         self._watched: dict[int, WatchedStream] = {}
         self._pinned: dict[int, int] = {}
@@ -77,6 +80,7 @@ class Gpu:
         return array
 
     def get(self, array: Array) -> NDArray[Any]:
+        self._count(array.nbytes)
         return np.asarray(array.get())
 
     def copy_in(self, array: Array, host: NDArray[Any]) -> None:
@@ -88,13 +92,11 @@ class Gpu:
             (array.data + part.start).copy_from_host_async(buffer.ctypes.data, len(buffer))
             self.wait()
 
-        address = host.ctypes.data
-        if host.nbytes > _STAGING_BYTES and not any(
-            0 <= address - at < n for at, n in list(self._pinned.items())
-        ):
+        self._count(host.nbytes)
+        if host.nbytes > _STAGING_BYTES and not self._is_pinned(host):
             self._in_stages(host.nbytes, upload)
         elif host.nbytes:
-            array.data.copy_from_host_async(address, host.nbytes)
+            array.data.copy_from_host_async(host.ctypes.data, host.nbytes)
 
     def copy_out(self, host: NDArray[Any], array: Array) -> None:
         def download(part: slice, buffer: NDArray[np.uint8]) -> None:
@@ -102,7 +104,16 @@ class Gpu:
             self.wait()
             np.copyto(as_bytes(host)[part], buffer)
 
-        self._in_stages(host.nbytes, download)
+        self._count(host.nbytes)
+        if not self._is_pinned(host):
+            self._in_stages(host.nbytes, download)
+        elif host.nbytes:
+            array.data.copy_to_host_async(host.ctypes.data, host.nbytes)
+            self.wait()
+
+    def copy_within(self, out: Array, array: Array) -> None:
+        if array.nbytes:
+            out.data.copy_from_device_async(array.data, array.nbytes)
 
     @contextmanager
     def pinned(self, host: NDArray[Any]) -> Iterator[None]:
@@ -151,11 +162,19 @@ class Gpu:
     def memory(self) -> CardMemory:
         self._device.use()
         free, total = runtime.memGetInfo()
-        return CardMemory(total, free, self._pool.total_bytes() + self._lasting.total_bytes())
+        return CardMemory(total, free, sum(pool.total_bytes() for pool in self._pools))
 
     def lasting(self) -> AbstractContextManager[None]:
         scope: AbstractContextManager[None] = cupy.cuda.using_allocator(self._allocate_lasting)
         return scope
+
+    def reserve(self, size: int) -> None:
+        stream = cupy.cuda.get_current_stream().ptr
+        if self._reserved.get(stream) != size:
+            # Arrays that were cut from a larger block would keep all of it from other streams.
+            self._pool.free_all_blocks()
+            self._reserved[stream] = size
+        self._allocate(self._pool, size)
 
     def limit_memory(self, size: int) -> None:
         self._limit = size
@@ -163,9 +182,23 @@ class Gpu:
 
     def release_memory(self) -> None:
         self._device.use()
-        self._pool.free_all_blocks()
-        self._lasting.free_all_blocks()
+        for pool in self._pools:
+            pool.free_all_blocks()
         self._share_limit()
+
+    @property
+    def _pools(self) -> tuple[Any, ...]:
+        return self._pool, self._lasting, self._small
+
+    def _count(self, size: int) -> None:
+        with self._counting:
+            self.copied_bytes += size
+
+    def _is_pinned(self, host: NDArray[Any]) -> bool:
+        return any(0 <= host.ctypes.data - at < size for at, size in list(self._pinned.items()))
+
+    def _allocate_passing(self, size: int) -> Any:
+        return self._allocate(self._small if size < SMALL_ARRAY else self._pool, size)
 
     def _allocate(self, pool: Any, size: int) -> Any:
         try:
@@ -184,7 +217,7 @@ class Gpu:
             self._share_limit()
 
     def _share_limit(self) -> None:
-        """Splits the one memory limit between the two pools: each may have what the other does not hold."""
+        """Splits the memory limit between the two large pools: each may have what the other does not hold."""
         self._device.use()
         for pool, other in ((self._pool, self._lasting), (self._lasting, self._pool)):
             pool.set_limit(max(1, self._limit - other.total_bytes()))

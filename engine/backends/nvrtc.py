@@ -21,6 +21,7 @@ _SCALAR_KERNELS = (
     "apply_matrix",
     "evaluate_rows",
     "pack_flags",
+    "list_rows",
     "cross_rows",
     "derivative_pass",
 )

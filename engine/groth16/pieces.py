@@ -1,65 +1,69 @@
 """A key's queries in pieces, which stay on the device if there is room, and else stream through it."""
 
+from bisect import bisect_right
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 import numpy as np
 
 from engine.backends.base import Backend
 from engine.backends.device import Array
-from engine.curves import Group
 from engine.groth16.keys import KeySource, Reader
 from engine.groth16.layout import Query
-from engine.groth16.plan import Plan, piece_bytes
+from engine.groth16.plan import LOADING_BYTES, Plan
+from engine.groth16.workspace import Workspace
 from engine.progress import Progress
 from engine.r1cs.circuit import Circuit
+from engine.r1cs.wires import Members, count_members
 
 
 @dataclass
 class Piece:
-    """A run of one query's points. That of a wire query begins and ends at a word of the packed bits."""
+    """A run of one query's points. It begins at a word of the packed bits, or for h at a mask of rows."""
 
-    query: str
-    group: Group
+    query: Query
     first: int
     count: int
     words: slice = field(default_factory=lambda: slice(0))
     numbers: slice = field(default_factory=lambda: slice(0))
     """The wide wires within those words."""
     members: Array = None
-    index: Array = None
-    """`members` maps the bits of those words to the piece's points, and `index` maps the wide wires."""
+    """This maps the bits of those words to the piece's points."""
     resident: Array = None
     pinned: Array = None
     read: Reader | None = None
 
     @property
     def size(self) -> int:
-        return self.count * self.group.point_bytes
+        return self.count * self.query.group.point_bytes
 
 
 def load_pieces(
-    backend: Backend, key: KeySource, plan: Plan | None, pins: ExitStack, progress: Progress
+    backend: Backend, key: KeySource, plan: Plan, space: Workspace, pins: ExitStack, progress: Progress
 ) -> list[Piece]:
-    """With no plan, everything is resident. `pins` unpins what this pins."""
-    circuit, pieces, done = key.layout.circuit, [], 0
-    total = sum(query.size for query in key.layout.summed)
-    on_device, on_host = (plan.resident, plan.pinned) if plan else (total, 0)
-    for query in key.layout.summed:
-        read, step = key.reader(backend, query.name), piece_bytes(circuit) // query.group.point_bytes
+    """`pins` unpins what this pins."""
+    circuit, queries, pieces, done = key.layout.circuit, key.layout.summed, [], 0
+    total, on_device, on_host = sum(query.size for query in queries), plan.resident, plan.pinned
+    for query in queries:
+        read, point_bytes = key.reader(backend, query.name), query.group.point_bytes
+        step = space.buffer_bytes(query) // point_bytes
+        resident = min(on_device // point_bytes, query.count)
+        # With little resident, the device is idle while a stage's first piece arrives. So that one is short:
+        # just long enough for its MSM to last until the second has arrived.
+        begins_stage, short = query is queries[0] or query.members is None, 2 * step // 5
+        lead = short if begins_stage and resident < short else step
         with backend.device.lasting():
-            cut = _cut(backend, circuit, query, min(on_device, query.size), step)
+            cut = list(_cut(backend, circuit, query, resident, (lead, step), space.longest_piece(query)))
         for piece in cut:
             if piece.size <= on_device:
                 on_device -= piece.size
                 with backend.device.lasting():
-                    piece.resident = backend.points(piece.group, piece.count)
+                    piece.resident = backend.points(query.group, piece.count)
                 for start in range(0, piece.count, step):
                     read(piece.first + start, piece.resident[start : start + step])
-                    progress("Loading parameters", done + start * piece.group.point_bytes, total)
+                    progress("Loading parameters", done + start * point_bytes, total)
             elif piece.size <= on_host + on_device:
                 # The room that is left on the device is added to the host's, or the last piece would not fit.
                 on_host, on_device = on_host + on_device - piece.size, 0
@@ -75,14 +79,14 @@ def load_pieces(
 
 
 def with_points(
-    backend: Backend, pieces: Sequence[Piece], buffer_bytes: int, stream: str, urgency: int
+    backend: Backend, pieces: Sequence[Piece], stream: str, urgency: int
 ) -> Generator[tuple[Piece, Array], None, None]:
     """Each piece with its points on the device, while the next is fetched.
 
     The caller must have its results from one piece before it asks for the next.
     """
     streamed = [piece for piece in pieces if piece.resident is None]
-    buffers = backend.empty((2, buffer_bytes // 8 if streamed else 0))
+    buffers = backend.empty((2, max((piece.size for piece in streamed), default=0) // 8))
     if streamed:
         # Work that is still queued may be using the memory that the buffers now have.
         backend.device.wait()
@@ -90,7 +94,8 @@ def with_points(
     def fetch(number: int) -> Array:
         piece = streamed[number]
         with backend.device.stream(stream, urgency):
-            points = buffers[number % 2, : piece.size // 8].reshape(piece.count, piece.group.point_words)
+            shape = piece.count, piece.query.group.point_words
+            points = buffers[number % 2, : piece.size // 8].reshape(shape)
             if piece.read:
                 piece.read(piece.first, points)
             else:
@@ -108,37 +113,51 @@ def with_points(
             yield piece, points
 
 
-def _cut(backend: Backend, circuit: Circuit, query: Query, resident_bytes: int, step: int) -> list[Piece]:
-    """One piece of up to `resident_bytes`, and then pieces of up to `step` points."""
-    group, count, members = query.group, query.count, query.members
-    resident = resident_bytes // group.point_bytes
-    if members is None:
-        # With no resident piece, the device is idle while the first one arrives. So that one is short: just
-        # long enough for its MSM to last until the second has arrived.
-        cuts = sorted({0, *range(resident or 2 * step // 5, count, step), count})
-        return [Piece(query.name, group, first, end - first) for first, end in pairwise(cuts)]
-    # A cut moves back to the start of its word, by fewer than 32 points.
-    inner = np.searchsorted(members[:, 1], np.arange(resident or step - 32, count, step - 32), "right") - 1
-    pieces = []
-    for start, end in pairwise(sorted({0, *inner.tolist(), len(members)})):
-        first = int(members[start, 1])
-        local = backend.put(members[start:end] - np.array([0, first], np.uint32))
-        numbers = slice(
-            *np.searchsorted(circuit.wide_places, np.array([32 * start, 32 * end], np.uint32)).tolist()
-        )
-        index = backend.ranks(local, circuit.wide_places[numbers], 32 * start)
-        size = (int(members[end, 1]) if end < len(members) else count) - first
-        pieces.append(Piece(query.name, group, first, size, slice(start, end), numbers, local, index))
-    return pieces
+def _cut(
+    backend: Backend, circuit: Circuit, query: Query, resident: int, steps: tuple[int, int], longest: int
+) -> Iterator[Piece]:
+    """Pieces for about the first `resident` points, and then one of `steps[0]` and the rest of `steps[1]`.
+
+    A piece may be shorter, so that it ends at a word and has at most `longest` points and scalars.
+    """
+    members, first, start, step = query.members, 0, 0, steps[0]
+    while first < query.count if members is None else start < len(members):
+        is_resident = resident == query.count or resident - first >= 32
+        most = min(longest, resident - first if is_resident else step)
+        step = step if is_resident else steps[1]
+        if members is None:
+            count = query.count - first if first + most >= query.count else most // 32 * 32
+            yield Piece(query, first, count)
+        else:
+            end = min(_end_of(members, start, most), _end_of(circuit.wide, start, longest))
+            count, words = _before(members, end) - first, slice(start, end)
+            numbers = slice(_before(circuit.wide, start), _before(circuit.wide, end))
+            local = backend.put(members[words] - np.array([0, first], np.uint32))
+            yield Piece(query, first, count, words, numbers, local)
+            start = end
+        first += count
+
+
+def _before(members: Members, word: int) -> int:
+    """How many members come before this word, which may be one past the last."""
+    return int(members[word, 1]) if word < len(members) else count_members(members)
+
+
+def _end_of(members: Members, start: int, most: int) -> int:
+    """Where the longest run of words from `start` ends that has no more than `most` members."""
+    words = range(len(members) + 1)
+    return bisect_right(words, _before(members, start) + most, key=lambda word: _before(members, word)) - 1
 
 
 def _pin(backend: Backend, piece: Piece, read: Reader, pins: ExitStack) -> Array:
-    points, host = (
-        backend.points(piece.group, piece.count),
-        np.empty((piece.count, piece.group.point_words), np.uint64),
-    )
-    read(piece.first, points)
-    # Copying before pinning lets several threads fault the pages in, where pinning would use only one.
-    backend.device.copy_out(host, points)
+    group = piece.query.group
+    host = np.empty((piece.count, group.point_words), np.uint64)
+    step = LOADING_BYTES // group.point_bytes
+    points = backend.points(group, min(step, piece.count))
+    for start in range(0, piece.count, step):
+        part = host[start : start + step]
+        read(piece.first + start, points[: len(part)])
+        # Copying before pinning lets several threads fault the pages in, where pinning would use only one.
+        backend.device.copy_out(part, points[: len(part)])
     pins.enter_context(backend.device.pinned(host))
     return host

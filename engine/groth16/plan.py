@@ -5,16 +5,19 @@ from dataclasses import astuple, dataclass
 from engine.backends.base import Backend
 from engine.curves import SCALAR_BYTES
 from engine.groth16.layout import KeyLayout
+from engine.groth16.workspace import WorkSizes
 from engine.r1cs.circuit import A, B, Circuit
 
-_SMALLEST_PIECE = 2**14
-_LARGEST_BESIDE = 2**23
-_ROUNDING = 2**20
+LOADING_BYTES = 2**28
+"""Points on their way to pinned memory are decoded on the device, this much at a time."""
 
 
 @dataclass(frozen=True)
 class Footprint:
-    """The memory that proving with one key takes, in bytes."""
+    """The memory that proving with one key takes, in bytes.
+
+    Working memory is what one batch needs while it is computed, however many partitions it has.
+    """
 
     witness: int
     """Each partition that is on its way has one."""
@@ -22,8 +25,18 @@ class Footprint:
     """Matrices, twiddles and the like, which always stay on the device."""
     points: int
     """The key's queries, which a `Plan` places."""
-    work: int
-    """What one batch needs while it is computed, however large it is and wherever the points are."""
+    least_work: int
+    unspilled_work: int
+    """With less working memory than this, a vector waits on the host."""
+    spill: int
+    """The size of that vector."""
+    ample_work: int
+    """Beyond this, a device's memory does more good by holding points."""
+    most_work: int
+
+    def spill_with(self, work: int) -> int:
+        """The host memory that goes with so much working memory."""
+        return self.spill if work < self.unspilled_work else 0
 
 
 @dataclass(frozen=True)
@@ -32,16 +45,8 @@ class Plan:
 
     resident: int
     pinned: int = 0
-
-
-def piece_bytes(circuit: Circuit) -> int:
-    """The size of each of the two buffers that stream points. Together they reuse a vector of the NTTs."""
-    return max(_SMALLEST_PIECE, circuit.domain * SCALAR_BYTES // 2)
-
-
-def runs_beside(backend: Backend, circuit: Circuit) -> bool:
-    """Whether the wire queries get their own stream. Only a small circuit leaves the device room for it."""
-    return backend.overlaps and circuit.domain <= _LARGEST_BESIDE
+    work: int | None = None
+    """The working memory that a proof gets. None means what is useful."""
 
 
 def witness_bytes(circuit: Circuit) -> int:
@@ -54,29 +59,23 @@ def footprint(backend: Backend, *layouts: KeyLayout) -> Footprint:
 
 
 def _footprint(backend: Backend, layout: KeyLayout) -> Footprint:
-    circuit, g1, g2 = layout.circuit, layout.curve.g1, layout.curve.g2
-    reduction, wide = layout.reduction, len(circuit.wide_places)
+    circuit, work = layout.circuit, WorkSizes(backend, layout)
     matrices = [circuit.matrix(which) for which in (A, B)]
     arrays = [
         array
         for m in matrices
         for array in (m.blocks, m.ports, m.sparse.starts, m.sparse.terms, m.coefficients)
     ]
-    # Each of the three wire queries has a set of members, and an index for the wide wires.
-    tables = sum(a.nbytes for a in arrays) + 4 * circuit.wide.nbytes + 3 * circuit.wide_places.nbytes
+    # Each of the three wire queries has a set of members, as the wide wires do.
+    tables = sum(a.nbytes for a in arrays) + 4 * circuit.wide.nbytes
     tables += backend.twiddle_count(circuit.domain) * SCALAR_BYTES + layout.has_base * witness_bytes(circuit)
-
-    for_h = max(
-        reduction.peak_row_bytes * circuit.domain,
-        reduction.result_row_bytes * circuit.domain
-        + 2 * piece_bytes(circuit)
-        + backend.msm_bytes(g1, circuit.domain),
-    )
-    subset = 4 * circuit.wires + backend.msm_bytes(g2, circuit.wires // 256)
-    for_wires = 2 * piece_bytes(circuit) + max(subset, backend.msm_bytes(g2, wide))
     return Footprint(
         witness=witness_bytes(circuit),
         tables=tables,
         points=sum(query.size for query in layout.summed),
-        work=_ROUNDING + (for_h + for_wires if runs_beside(backend, circuit) else max(for_h, for_wires)),
+        least_work=work.with_vectors(1),
+        unspilled_work=work.with_vectors(2),
+        spill=circuit.domain * SCALAR_BYTES,
+        ample_work=work.ample,
+        most_work=work.most,
     )

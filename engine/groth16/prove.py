@@ -1,19 +1,25 @@
 """The prover: from a witness on the device to the sums of a key's queries."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from engine.backends.base import Backend, Pause, Rows, Vector
+from engine.backends.device import Array
+from engine.curves import SCALAR_WORDS, Scalars
 from engine.errors import ProofError, UnsatisfiedError
 from engine.groth16.assemble import Sums
 from engine.groth16.keys import KeySource
-from engine.groth16.pieces import load_pieces, with_points
-from engine.groth16.plan import Plan, piece_bytes, runs_beside
+from engine.groth16.pieces import Piece, load_pieces, with_points
+from engine.groth16.plan import Plan
 from engine.groth16.qap import load_matrix
-from engine.groth16.reductions import StageTimer
+from engine.groth16.reductions import HScalars, StageTimer
+from engine.groth16.spill import VectorRoom
+from engine.groth16.workspace import Workspace
 from engine.progress import Progress, silent
 from engine.r1cs.circuit import A, B, C
 from engine.r1cs.witness import Witness
@@ -46,10 +52,13 @@ class Prover:
         plan: Plan | None = None,
         progress: Progress = silent,
     ) -> None:
+        """With no plan, the whole key is resident."""
+        plan = plan or Plan(sum(query.size for query in key.layout.summed))
         self.circuit = circuit = key.layout.circuit
         self.backend = backend = backend.over(circuit.field)
         self._reduction = key.layout.reduction
-        self.runs_beside = runs_beside(backend, circuit)
+        self._space = Workspace(backend, key.layout, plan.work, plan.resident)
+        self.runs_beside = self._space.runs_beside
         with backend.device.lasting():
             self._twiddles = backend.twiddles(circuit.domain)
             self._a, self._b = (load_matrix(backend, circuit.matrix(which)) for which in (A, B))
@@ -58,10 +67,13 @@ class Prover:
             self._base = Vector(backend.put(base.numbers), backend.put(base.bits)) if base else None
         self._base_sums = key.base.sums if key.base else {}
         with ExitStack() as pins:
-            pieces = load_pieces(backend, key, plan, pins, progress)
+            pieces = load_pieces(backend, key, plan, self._space, pins, progress)
+            self._spills = [self._new_spill()] if self._space.vectors == 1 else []
+            for spill in self._spills:
+                pins.enter_context(backend.device.pinned(spill))
             self._pins = pins.pop_all()
-        self._h_pieces = [piece for piece in pieces if piece.query == "h"]
-        self._wire_pieces = [piece for piece in pieces if piece.query != "h"]
+        self._h_pieces = [piece for piece in pieces if piece.query.name == "h"]
+        self._wire_pieces = [piece for piece in pieces if piece.query.name != "h"]
 
     def close(self) -> None:
         """Unpins the host memory that the plan pinned, if any."""
@@ -107,7 +119,10 @@ class Prover:
                 if wires:
                     wires.result()
                 while unfinished:
-                    unfinished.pop(0).finished()
+                    item = unfinished.pop(0)
+                    # The next witness may be given this memory before the batch ends.
+                    item.wires = Vector(None)
+                    item.finished()
 
     def check_witness(self, wires: Vector, sums: Sums) -> None:
         """Explains why these sums gave no valid proof: it raises an error if the witness is at fault."""
@@ -122,9 +137,9 @@ class Prover:
 
     def _is_key_intact(self) -> bool:
         """Whether every point is on the curve, which almost any damage to one would end."""
-        pieces, size = [*self._h_pieces, *self._wire_pieces], piece_bytes(self.circuit)
-        with closing(with_points(self.backend, pieces, size, "checked points", 0)) as loaded:
-            return all(self.backend.check_points(piece.group, points) is None for piece, points in loaded)
+        pieces, check = [*self._h_pieces, *self._wire_pieces], self.backend.check_points
+        with closing(with_points(self.backend, pieces, "checked points", 0)) as loaded:
+            return all(check(piece.query.group, points) is None for piece, points in loaded)
 
     def first_unsatisfied_row(self, wires: Vector) -> int | None:
         """Evaluates C too, which proving never does. The wires are as `upload` gives them."""
@@ -132,46 +147,75 @@ class Prover:
             numbers = self.backend.scalars(len(wires.numbers))
             self.backend.combine(numbers, 1, wires.numbers, 1, self._base.numbers)
             wires = Vector(numbers, wires.bits, wires.wide)
-        a, b = self.backend.evaluate(self._rows(wires))
-        self.backend.multiply(a, a, b)
-        c = self.backend.apply(load_matrix(self.backend, self.circuit.matrix(C)), wires, len(a))
-        return self.backend.first_difference(a, c)
+        errors = self.backend.multiply_rows(self._rows(wires))
+        self.backend.combine(errors, -1, errors, 0, errors)
+        self.backend.apply(load_matrix(self.backend, self.circuit.matrix(C)), wires, len(errors), errors)
+        return self.backend.first_difference(errors)
 
     def _rows(self, wires: Vector) -> Rows:
         return Rows(self._a, self._b, wires, self.circuit.domain)
 
+    def _new_spill(self) -> Scalars:
+        return np.empty((self.circuit.domain, SCALAR_WORDS), np.uint64)
+
+    @contextmanager
+    def _vector_room(self) -> Iterator[VectorRoom]:
+        if self._space.vectors > 1:
+            yield VectorRoom(self.backend, self._space.vectors)
+            return
+        try:
+            spill = self._spills.pop()
+        except IndexError:
+            # Another lane has the pinned vector, and may be paused until this one is done.
+            yield VectorRoom(self.backend, 1, self._new_spill())
+            return
+        try:
+            yield VectorRoom(self.backend, 1, spill)
+        finally:
+            self._spills.append(spill)
+
     def _sum_h(self, item: BatchItem, stream: str, urgency: int) -> None:
         if not item.is_wanted():
             return
-        h = self._reduction.scalars(self.backend, self._twiddles, self._rows(item.wires), item.stage)
-        with (
-            item.stage("msm_h"),
-            closing(
-                with_points(self.backend, self._h_pieces, piece_bytes(self.circuit), stream, urgency)
-            ) as pieces,
-        ):
-            for piece, points in pieces:
-                if not item.is_wanted():
-                    break
-                scalars, index = h.of_points(self.backend, piece.first, piece.count)
-                item.sums["h"].append(self.backend.msm(piece.group, points, scalars, index, item.pause))
+        self._space.reserve()
+        with self._vector_room() as room:
+            h = self._reduction.scalars(room, self._twiddles, self._rows(item.wires), item.stage)
+            with (
+                item.stage("msm_h"),
+                closing(with_points(self.backend, self._h_pieces, stream, urgency)) as pieces,
+            ):
+                for piece, points in pieces:
+                    if not item.is_wanted():
+                        break
+                    item.sums["h"].append(self._sum_h_piece(item, h, piece, points))
+
+    def _sum_h_piece(self, item: BatchItem, h: HScalars, piece: Piece, points: Array) -> bytes:
+        scalars, index = h.of_points(self.backend, piece.first, piece.count)
+        backend = self._space.backend_for(piece.query, len(scalars))
+        return backend.msm(piece.query.group, points, scalars, index, item.pause)
 
     def _sum_wires(self, batch: Sequence[BatchItem], stream: str, urgency: int) -> None:
         """Sums the wire queries for the whole batch, so that points which stream are fetched only once."""
-        with closing(
-            with_points(self.backend, self._wire_pieces, piece_bytes(self.circuit), stream, urgency)
-        ) as pieces:
+        self._space.reserve()
+        with closing(with_points(self.backend, self._wire_pieces, stream, urgency)) as pieces:
             for piece, points in pieces:
                 if not (wanted := [item for item in batch if item.is_wanted()]):
                     break
-                base_bits = self._base.bits[piece.words] if self._base else None
-                for item in wanted:
-                    bits, numbers = item.wires.bits[piece.words], item.wires.numbers[piece.numbers]
-                    with item.stage(f"msm_{piece.query}"):
-                        item.sums[piece.query] += [
-                            self.backend.subset_sum(piece.group, points, bits, piece.members, base_bits),
-                            self.backend.msm(piece.group, points, numbers, piece.index, item.pause),
-                        ]
+                self._sum_wire_piece(wanted, piece, points)
         for item in batch:
             for query, share in self._base_sums.items() if item.is_wanted() else ():
                 item.sums[query].append(share)
+
+    def _sum_wire_piece(self, items: Sequence[BatchItem], piece: Piece, points: Array) -> None:
+        query, count = piece.query, piece.numbers.stop - piece.numbers.start
+        backend = self._space.backend_for(query, count)
+        base_bits = self._base.bits[piece.words] if self._base else None
+        # Kept with the key, the three queries' indices would take 12 bytes for each wide wire.
+        index = backend.ranks(piece.members, self._wide[piece.words], count)
+        for item in items:
+            bits, numbers = item.wires.bits[piece.words], item.wires.numbers[piece.numbers]
+            with item.stage(f"msm_{query.name}"):
+                item.sums[query.name] += [
+                    backend.subset_sum(query.group, points, bits, piece.members, base_bits),
+                    backend.msm(query.group, points, numbers, index, item.pause),
+                ]

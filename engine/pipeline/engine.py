@@ -387,6 +387,14 @@ class Engine:
         await (monitor := self._executor.monitor).sample()
         return monitor.peak_host_bytes, monitor.peak_card_bytes
 
+    async def forget_peak_card_memory(self) -> None:
+        await (monitor := self._executor.monitor).sample()
+        monitor.peak_card_bytes = 0
+
+    async def copied_bytes(self) -> int:
+        """How much has crossed the buses of this host's cards, since their workers started."""
+        return await self._executor.monitor.copied_bytes()
+
     def count_hangs_of(self, process: ChildProcess[Any]) -> None:
         """Adds a transport's child process to those whose hangs the status counts."""
         self._executor.monitor.other_processes.append(process)

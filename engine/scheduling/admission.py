@@ -187,10 +187,11 @@ class Admission:
             return None
         if held is None or is_suspect:
             # A critical job would rather stream its key than wait for room.
-            streamed = DeviceKey(request.circuit, request.footprint, Plan(0))
+            streamed = DeviceKey(request.circuit, request.footprint, Plan(0, work=plan.work))
             return self._first_that_fits(request, device, [best, streamed] if is_critical else [best])
-        must_shrink = shortages > held.shortages and plan.resident < held.plan.resident
-        could_grow = not is_critical and plan.resident - held.plan.resident > request.footprint.points // 10
+        growth = best.device_bytes + best.work_bytes - held.device_bytes - held.work_bytes
+        must_shrink = shortages > held.shortages and growth < 0
+        could_grow = not is_critical and growth > request.footprint.points // 10
         if held in self.idle_keys(device):
             choices = [best, held] if must_shrink or could_grow else [held, best]
             return self._first_that_fits(request, device, choices)
@@ -256,7 +257,7 @@ class Admission:
         """Frees `freed`, and more until the proposal and `extra` bytes fit. Otherwise it frees nothing."""
         ledger = self.ledger
         on_host = [
-            i for i, owner in idle.items() if isinstance(i, Slot) or i.plan.pinned or not owner.is_card
+            i for i, owner in idle.items() if isinstance(i, Slot) or i.pinned_bytes or not owner.is_card
         ]
         while (needed := ledger.on_host(freed, proposal) + extra) > ledger.host_budget:
             if not (rest := [item for item in on_host if item not in freed]):

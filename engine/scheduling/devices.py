@@ -64,6 +64,18 @@ class DeviceKey:
         return self.footprint.tables + self.plan.resident
 
     @property
+    def work_bytes(self) -> int:
+        return self.plan.work or self.footprint.most_work
+
+    @property
+    def spill_bytes(self) -> int:
+        return self.footprint.spill_with(self.work_bytes)
+
+    @property
+    def pinned_bytes(self) -> int:
+        return self.plan.pinned + self.spill_bytes
+
+    @property
     def is_loading(self) -> bool:
         return self.loading is not None and not self.loading.done()
 

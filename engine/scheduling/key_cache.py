@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -36,6 +37,7 @@ class KeyCache:
         self._supervisor, self._admission, self._attempts = supervisor, admission, attempts
         self._tasks, self._notify = tasks, notify
         self._footprints: dict[str, Footprint] = {}
+        self._sizing: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.waiting_for_device = WaitQueue()
         self._restoring: set[tuple[Device, str]] = set()
         self._failures: dict[tuple[Device, str], str] = {}
@@ -62,8 +64,10 @@ class KeyCache:
             device = await self.waiting_for_device.wait(waiter, running_device)
             try:
                 waiter.waiting = f"waiting for {device.lane} to size {circuit}"
-                known = self._footprints
-                known[circuit] = await device.footprint(circuit)
+                # Jobs that wait for the same answer go on in the order in which they asked.
+                async with self._sizing[circuit]:
+                    if circuit not in (known := self._footprints):
+                        known[circuit] = await device.footprint(circuit)
             except WorkerLostError:
                 if (failures := failures + 1) >= self._attempts:
                     raise
@@ -145,7 +149,7 @@ class KeyCache:
         self._admission.ledger.permanent.discard(circuit)
         for device, key in held:
             self._admission.evict(device, key)
-        return sum(key.device_bytes + key.plan.pinned for _, key in held)
+        return sum(key.device_bytes + key.pinned_bytes for _, key in held)
 
     def _held(self, circuit: str) -> list[tuple[Device, DeviceKey]]:
         return [(each, each.keys[circuit]) for each in self._supervisor.devices if circuit in each.keys]

@@ -8,7 +8,7 @@ import psutil
 from engine.concurrency.rank import Waiter
 from engine.config import Memory, format_size
 from engine.errors import BudgetError
-from engine.groth16.plan import Footprint, Plan
+from engine.groth16.plan import LOADING_BYTES, Footprint, Plan
 from engine.processes.shared_memory import Slot
 from engine.scheduling.budget import host_budget
 from engine.scheduling.devices import Device, DeviceKey
@@ -16,6 +16,7 @@ from engine.scheduling.devices import Device, DeviceKey
 _PARSING_FACTOR = 4
 """The memory that reading an input takes, for each of its bytes."""
 _MOST_HEADROOM = 2**30
+_HEADROOM_SHARE = 16
 
 
 @dataclass(eq=False)
@@ -43,7 +44,7 @@ class ResourceRequest:
     @property
     def least_on_device(self) -> int:
         """The bytes of a card that it needs even with its whole key streamed."""
-        return self.footprint.tables + self.footprint.work + self.footprint.witness
+        return self.footprint.tables + self.footprint.least_work + self.footprint.witness
 
 
 @dataclass(eq=False)
@@ -97,22 +98,28 @@ class MemoryLedger:
             here = added if added and added.device is device else None
             total += sum(slot.size for slot in device.slots if slot not in without)
             if device.is_card:
-                total += sum(key.plan.pinned for key in _keys(device, without, here))
+                total += sum(key.pinned_bytes for key in _keys(device, without, here))
+                # A key with which both streams compute spills a vector for each.
+                normal, critical = self._keys_by_stream(device, here)
+                total += sum(key.spill_bytes for key in normal & critical)
             else:
                 total += self.on_device(device, without, here)
         return total
 
     def on_device(self, device: Device, without: Collection[DeviceKey | Slot], added: Proposal | None) -> int:
         """As `on_host`, for one device's own memory."""
-        needs = [(each.request.footprint, each.is_critical) for each in self.reservations_on(device)]
-        needs += [(added.request.footprint, added.request.waiter.is_critical)] if added else []
-        # Critical and other work each compute one batch at a time, so each needs only its largest space.
-        work = sum(
-            max((need.work for need, is_critical in needs if is_critical == stream), default=0)
-            for stream in (False, True)
+        requests = [each.request for each in self.reservations_on(device)] + (
+            [added.request] if added else []
         )
-        uploaded = sum(need.witness for need, _ in needs) if device.is_card else 0
+        uploaded = sum(request.footprint.witness for request in requests) if device.is_card else 0
+        work = sum(_work_bytes(keys) for keys in self._keys_by_stream(device, added))
         return sum(key.device_bytes for key in _keys(device, without, added)) + work + uploaded
+
+    def _keys_by_stream(self, device: Device, added: Proposal | None) -> list[set[DeviceKey]]:
+        """The keys that other work has reserved, and those that critical work has."""
+        uses = [(each.key, each.is_critical) for each in self.reservations_on(device)]
+        uses += [(added.key, added.request.waiter.is_critical)] if added else []
+        return [{key for key, is_critical in uses if is_critical == stream} for stream in (False, True)]
 
     def check_could_fit(self, request: ResourceRequest, memory: Memory | None = None) -> None:
         """Raises a BudgetError if the request would not fit even with everything else freed.
@@ -126,38 +133,70 @@ class MemoryLedger:
             d.capacity_under(memory.gpu if memory else d.cap) for d in devices if d.is_card and d.description
         ]
         host = host_budget(memory.host) if memory else self.host_budget
-        checks = [("host", on_host + (0 if cards else need.tables + need.work), host)]
-        checks += [("GPU", request.least_on_device, max(cards))] if cards else []
-        for where, needed, budget in checks:
-            check_within(budget, needed, request.circuit, where)
+        if not cards:
+            check_within(host, on_host + need.tables + need.most_work, request.circuit)
+            return
+        check_within(host, on_host, request.circuit)
+        check_within(max(cards), request.least_on_device, request.circuit, "GPU")
+        check_within(
+            host, on_host + need.spill_with(max(cards) - need.tables - need.witness), request.circuit
+        )
 
     def best_plan(self, request: ResourceRequest, device: Device, shortages: int) -> Plan:
-        """Where the key's points would go if the device's other keys were evicted, but for permanent ones."""
+        """How the device would prove it if its other keys were evicted, but for permanent ones."""
         need = request.footprint
         staying = [key for name, key in device.keys.items() if name in self.permanent - {request.circuit}]
         # Like the key's own tables, these keys' bytes are on the device whatever the plan.
         fixed = need.tables + sum(key.device_bytes for key in staying)
-        witnesses = min(self.slots * need.witness, max(2 * need.witness, _MOST_HEADROOM))
+        host = self._host_room(request, device) - sum(key.pinned_bytes for key in staying)
+        if not device.is_card:
+            room = host - fixed - need.most_work - _headroom(self.host_budget, shortages)
+            return Plan(_within(need.points, room), work=need.most_work)
+        critical = max((key.work_bytes + key.footprint.witness for key in staying), default=0)
+        room = device.available - fixed - _headroom(device.capacity, shortages, critical)
+        least, most = self._work_limits(request, device)
+        # The card's memory goes first to sparing the host a vector, and then to a few small witnesses. The
+        # rest of the ample work, a second large witness and the points follow in that order.
+        if room - need.witness >= need.unspilled_work:
+            least = need.unspilled_work
+        first_witnesses = max(need.witness, min(self.slots * need.witness, _MOST_HEADROOM))
+        work = max(least, min(need.ample_work, most, room - first_witnesses))
+        room -= work + self._witnesses(need)
+        # A key that had to shrink whenever the node fell idle would be loaded again for every job.
+        resident = _within(int(min(need.points, device.idle_key_bytes - fixed)), room)
+        work += _within(most - work, room - resident)
+        host -= need.spill_with(work) + _headroom(self.host_budget, shortages)
+        return Plan(resident, _within(need.points - resident, host), work)
+
+    def _work_limits(self, request: ResourceRequest, device: Device) -> tuple[int, int]:
+        need = request.footprint
+        can_spill = self.process_bytes + need.witness + request.in_worker + need.spill <= self.host_budget
+        least = need.least_work if can_spill else need.unspilled_work
+        if request.circuit not in self.permanent:
+            return least, need.most_work
+        # Every other plan leaves room for a permanent key's work, and a small card has little to spare.
+        share = device.capacity // _HEADROOM_SHARE - need.witness
+        return least, max(need.unspilled_work, min(need.most_work, share))
+
+    def _witnesses(self, need: Footprint) -> int:
+        """Room for enough witnesses to keep a device busy."""
+        return min(self.slots * need.witness, max(2 * need.witness, _MOST_HEADROOM))
+
+    def _host_room(self, request: ResourceRequest, device: Device) -> int:
+        """The host memory that is left for this device's keys."""
         synthesis = self.slots * request.in_worker
         elsewhere = sum(
-            key.plan.pinned for other in self.devices if other is not device for key in other.keys.values()
+            key.pinned_bytes for other in self.devices if other is not device for key in other.keys.values()
         )
         held = sum(
-            key.plan.pinned if device.is_card else key.device_bytes
+            key.pinned_bytes if device.is_card else key.device_bytes
             for key in device.keys.values()
             if key.is_loaded
         )
         # Where the budget is simply the size of RAM, other programs may be using much of it.
-        free = (psutil.virtual_memory().available + held) * 9 // 10
-        host = min(self.host_budget - self.process_bytes - synthesis - elsewhere, free) - witnesses
-        host -= sum(key.plan.pinned for key in staying)
-        if not device.is_card:
-            return Plan(_with_headroom(need.points, host - fixed - need.work, self.host_budget, shortages))
-        room = device.available - fixed - need.work - witnesses
-        # A key that had to shrink whenever the node fell idle would be loaded again for every job.
-        wanted = int(min(need.points, device.idle_key_bytes - fixed))
-        resident = _with_headroom(wanted, room, device.capacity, shortages)
-        return Plan(resident, _with_headroom(need.points - resident, host, self.host_budget, shortages))
+        free: int = (psutil.virtual_memory().available + held) * 9 // 10
+        room = min(self.host_budget - self.process_bytes - synthesis - elsewhere, free)
+        return room - self._witnesses(request.footprint)
 
 
 def check_within(budget: int, needed: int, work: str, where: str = "host") -> None:
@@ -172,6 +211,16 @@ def _keys(device: Device, without: Collection[DeviceKey | Slot], added: Proposal
     return {key for key in device.keys.values() if key not in without} | ({added.key} if added else set())
 
 
-def _with_headroom(wanted: int, room: int, whole: int, shortages: int) -> int:
-    """Leaves some of the whole for critical jobs, and a tenth more for each time that memory ran out."""
-    return max(0, min(wanted, room - min(_MOST_HEADROOM, whole // 16) - shortages * whole // 10))
+def _work_bytes(keys: set[DeviceKey]) -> int:
+    """A stream computes one batch at a time, so it needs only its largest space. A key may load meanwhile."""
+    loading = sum(min(LOADING_BYTES, key.plan.pinned) for key in keys if not key.is_loaded)
+    return max((key.work_bytes for key in keys), default=0) + (loading if len(keys) > 1 else 0)
+
+
+def _headroom(whole: int, shortages: int, critical: int = 0) -> int:
+    """Some of the whole for critical jobs, and a tenth more for each time that memory ran out."""
+    return max(critical, min(_MOST_HEADROOM, whole // _HEADROOM_SHARE)) + shortages * whole // 10
+
+
+def _within(wanted: int, room: int) -> int:
+    return max(0, min(wanted, room))

@@ -36,7 +36,7 @@ class BudgetChange:
             if self._is_host_over():
                 device.drop(slot)
         for key in self._admission.idle_keys(device):
-            is_on_host = key.plan.pinned or not device.is_card
+            is_on_host = key.pinned_bytes or not device.is_card
             if key.circuit not in self._ledger.permanent and (
                 self._is_card_over(device) or (is_on_host and self._is_host_over())
             ):

@@ -72,7 +72,7 @@ class LocalMonitor(Monitor):
             reserved_bytes=self._ledger.on_host(),
             used_bytes=self.used_bytes,
             pinned_bytes=sum(slot.size for device, slot in slots if device.is_card)
-            + sum(key.plan.pinned for key in keys),
+            + sum(key.pinned_bytes for key in keys),
             slot_bytes=sum(slot.size for _, slot in slots),
             slots=self._ledger.slots * len(self._devices),
             slots_in_use=len(self._ledger.reservations),
@@ -86,6 +86,12 @@ class LocalMonitor(Monitor):
         return [
             (each.ordinal, each.description.memory if each.description else None) for each in self._devices
         ]
+
+    async def copied_bytes(self) -> int:
+        running = [device for device in self._devices if device.worker.is_up]
+        for device in running:
+            await device.refresh()
+        return sum(device.description.copied_bytes for device in running if device.description)
 
     def devices_up(self) -> int:
         return sum(device.worker.is_up for device in self._devices)

@@ -48,6 +48,10 @@ class Monitor(ABC):
         """For each of `devices`, its ordinal and its memory as CUDA last gave it."""
         return []
 
+    async def copied_bytes(self) -> int:
+        """Asks this host's cards how much has crossed their buses."""
+        return 0
+
     def workers(self) -> list[WorkerStatus] | None:
         """The hosts of a fleet, or None if there is no fleet."""
         return None

@@ -129,7 +129,9 @@ class Batcher:
                 spans.append(("queue", "", min(start for _, _, start, _ in spans), clock.now()))
             entry.outcome.set_result((dict(sums), spans))
 
-        return BatchItem(entry.wires, span, entry.is_wanted, finished, pause, sums)
+        # Only the item refers to the wires, so that their memory is free as soon as it is finished.
+        wires, entry.wires = entry.wires, Vector(None)
+        return BatchItem(wires, span, entry.is_wanted, finished, pause, sums)
 
     def _stream_of(self, stage: str, prover: Prover) -> str:
         return f"{self.name} wires" if stage in WIRE_STAGES and prover.runs_beside else self.name

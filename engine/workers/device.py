@@ -55,6 +55,8 @@ class Description:
     memory: CardMemory | None
     gpus: int
     """How many cards the host has."""
+    copied_bytes: int
+    """How much has crossed the bus since the worker started."""
 
 
 @dataclass(frozen=True)
@@ -129,7 +131,7 @@ class DeviceWorker:
     def describe(self) -> Description:
         device = self.backend.device
         with device.named_errors():
-            return Description(device.name, device.uuid, device.memory(), self._gpus)
+            return Description(device.name, device.uuid, device.memory(), self._gpus, device.copied_bytes)
 
     def why_stuck(self) -> str | None:
         # An error of the device is reported by the call that meets it.
@@ -212,6 +214,7 @@ class DeviceWorker:
             wires,
             lambda: call.number not in self._abandoned,
         )
+        del wires
         batcher.submit(entry)
         sums, spans = entry.outcome.result()
         first = next(start for stage, _, start, _ in spans if stage == "evaluation")
@@ -220,6 +223,8 @@ class DeviceWorker:
     def check_witness(self, call: DeviceCall, sums: Sums) -> None:
         batcher = self._batcher(call)
         with batcher.computing, self._on_stream(batcher.name, batcher.urgency):
+            # The witness would split the block that this stream keeps, and leave too little for a vector.
+            self.release_memory()
             self._provers[call.circuit].check_witness(self._upload(call), sums)
 
     def _warm_up(self, field: Field, progress: Progress) -> None:

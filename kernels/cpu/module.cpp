@@ -53,7 +53,7 @@ template <class F>
 void bind_scalars(nb::module_& module, const std::string& field) {
   BIND(, outer_product), BIND(, multiply), BIND(, combine), BIND(, bit_reverse), BIND(, first_difference);
   BIND(, keep_members), BIND(, rank_places), BIND(, apply_matrix), BIND(, evaluate_rows);
-  BIND(, pack_flags), BIND(, cross_rows), BIND(cpu, ntt), BIND(cpu, differentiate);
+  BIND(, pack_flags), BIND(, list_rows), BIND(, cross_rows), BIND(cpu, ntt), BIND(cpu, differentiate);
 }
 
 template <class F>

@@ -47,6 +47,23 @@ def test_memory_that_cannot_be_pinned_is_staged(monkeypatch, pinnable):
         card.copy_out(back, array)
     assert asked == [host.nbytes, 1024]
     assert host.tolist() == on_card.tolist() == back.tolist()
+    assert card.copied_bytes == 2 * host.nbytes
+
+
+def test_a_part_of_pinned_memory_is_copied_with_no_staging(monkeypatch):
+    monkeypatch.setattr(gpu, "_STAGING_BYTES", 1024)
+    monkeypatch.setattr(gpu.runtime, "hostRegister", lambda *_: None)
+    monkeypatch.setattr(gpu.runtime, "hostUnregister", lambda _: None)
+    card = object.__new__(gpu.Gpu)
+    card._device, card._pinned, card.wait = nullcontext(), {}, lambda: None
+    card._in_stages = lambda *_: pytest.fail("it was staged")
+    host, on_card = np.arange(1000), np.zeros(500, int)
+    array = SimpleNamespace(nbytes=on_card.nbytes, data=Pointer(on_card.ctypes.data))
+    with card.pinned(host):
+        card.copy_in(array, host[:500])
+        card.copy_out(host[500:], array)
+    assert host.tolist() == 2 * list(range(500))
+    assert card.copied_bytes == host.nbytes
 
 
 @pytest.mark.parametrize("call", ["cuDeviceGetUuid", "cuDeviceGetUuid_v2"], ids=["CUDA 13", "CUDA 12"])

@@ -3,6 +3,9 @@ import json
 import pytest
 from support.command import cuzk, refusal
 
+from engine.filecoin.circuits import load_circuit
+from engine.groth16.plan import witness_bytes
+
 pytestmark = pytest.mark.heavy
 
 
@@ -22,6 +25,13 @@ def test_a_proofs_stages_make_its_wall_time_and_what_is_kept_verifies(tmp_path):
     kept = (tmp_path / "wpost-2k.json", tmp_path / "wpost-2k.proof")
     assert cuzk("verify", *kept, "--dev", "--params", tmp_path).returncode == 0
     assert "never overwritten" in refusal(cuzk("bench", "proof", "wpost-2k", "--keep", tmp_path))
+
+
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize("command", ["proof wpost-2k --repeats 2", "sustained wpost-2k --jobs 2"])
+def test_with_a_resident_key_little_more_than_the_witness_crosses_the_bus(command):
+    witness = witness_bytes(load_circuit("wpost-2k"))
+    assert witness <= bench(*command.split())["figures"]["across the bus for a proof"]["median"] < 2 * witness
 
 
 def test_compare_tells_a_move_from_noise(tmp_path):

@@ -152,7 +152,10 @@ class _FakeProver:
             event="batch", lane=lane, gpu=self._ordinal, tags=[member.wires["tag"] for member in batch]
         )
         stage.misbehave("device")
-        if self._plan.resident > stage.get("most resident", self._plan.resident):
+        plan = self._plan
+        if plan.resident > stage.get("most resident", plan.resident) or plan.work > stage.get(
+            "most work", plan.work
+        ):
             raise DeviceMemoryError("the GPU has too little free memory")
         for member in batch:
             with member.stage("evaluation"):
@@ -182,10 +185,13 @@ class _FakeCard(Host):
 
 
 class _Resized(DeviceWorker):
-    """The Stage's "sizes" overrides footprints."""
+    """The Stage's "sizes" overrides footprints. "work" stands for every size of working memory."""
 
     def footprint(self, circuit):
-        return dataclasses.replace(super().footprint(circuit), **Stage().get("sizes", {}).get(circuit, {}))
+        sizes = Stage().get("sizes", {}).get(circuit, {})
+        if work := sizes.pop("work", None):
+            sizes |= {f"{kind}_work": work for kind in ("least", "unspilled", "ample", "most")}
+        return dataclasses.replace(super().footprint(circuit), **sizes)
 
 
 class FakeDeviceWorker(_Resized):
@@ -211,7 +217,7 @@ class FakeDeviceWorker(_Resized):
         return SimpleNamespace(verifying_key=SimpleNamespace(packed=b""))
 
     def prover(self, circuit, key, plan, progress):
-        Stage().write(event="load", circuit=circuit, resident=plan.resident, pinned=plan.pinned)
+        Stage().write(event="load", circuit=circuit, **dataclasses.asdict(plan))
         if Stage().get("hold load") in (True, circuit):
             Stage().hold_while("hold load", lambda: progress("Loading parameters", 0, 1) or True)
         return _FakeProver(circuit, self._ordinal, plan)
