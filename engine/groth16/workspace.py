@@ -1,5 +1,8 @@
 """How a proof divides its working memory: among the NTTs' vectors, and then among buffers and MSMs."""
 
+import math
+from fractions import Fraction
+
 from engine.backends.base import Backend
 from engine.curves import SCALAR_BYTES
 from engine.groth16.layout import KeyLayout, Query
@@ -11,6 +14,8 @@ _SHORTEST_PIECE = 64
 _LARGEST_BESIDE = 2**23
 _INDEX_BYTES = 4
 _ROUNDING = 2**20
+# An MSM frees its sort's arrays, up to this share of its memory, and its later ones may not fit in that gap.
+_GAPS = Fraction(2, 3)
 
 
 class WorkSizes:
@@ -135,9 +140,8 @@ class Workspace:
 
 
 def _with_gaps(size: int) -> int:
-    """An MSM frees arrays as it goes, and its later ones do not always fit where those were."""
-    return size + (size + 2) // 3
+    return math.ceil(size * (1 + _GAPS))
 
 
 def _without_gaps(size: int) -> int:
-    return size * 3 // 4
+    return math.floor(size / (1 + _GAPS))

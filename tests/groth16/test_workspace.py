@@ -143,7 +143,8 @@ def test_a_gpu_proves_with_no_more_memory_than_the_plan(gpu, name, is_prepared):
         card.wait()
         card.release_memory()
         before = card.copied_bytes
-        card.limit_memory(card.memory().pooled + work)
+        # CuPy rounds each block up to 512 bytes.
+        card.limit_memory(card.memory().pooled + work + 512)
         try:
             with card.stream(f"{name} {work}"):
                 sums = prover.sums(wires)

@@ -9,6 +9,7 @@ from engine.backends.device import CardMemory
 from engine.catalog import Catalog
 from engine.concurrency.rank import BackgroundRequest
 from engine.config import BackendName, Memory, Settings
+from engine.groth16.plan import Plan
 from engine.scheduling.devices import Device, DeviceKey
 from engine.scheduling.reservations import MemoryLedger, Reservation, ResourceRequest
 from engine.workers.device import Description, DeviceWorker
@@ -69,6 +70,14 @@ def test_every_kind_proves_on_every_card_beside_a_winning_post(circuit, card):
         assert permanent.plan.work == permanent.footprint.most_work
     if ("12" in card and "wpost" not in circuit) or "16" in card:
         assert not key.spill_bytes
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("circuit", ["porep-64g", "wpost-64g"])
+def test_arrays_find_a_gap_in_working_memory_of_any_size(circuit):
+    need = dry_footprint(circuit)
+    for number, work in enumerate(range(need.least_work, need.most_work, GIB // 2)):
+        assert_stays_within(circuit, Plan(number % 3 * need.points // 2, work=work))
 
 
 async def test_a_vector_that_waits_on_the_host_counts_in_its_budget(tmp_path, stage):

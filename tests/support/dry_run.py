@@ -53,7 +53,7 @@ class CountingCard(Host):
             empty=self._empty, zeros=self._empty, cumsum=lambda array, dtype: self._empty(len(array), dtype)
         )
         self.held, self.peak = (dict.fromkeys(("lasting", "small", "work"), 0) for _ in range(2))
-        self.block, self._is_lasting = None, False
+        self.block, self._is_lasting, self._most_entries = None, False, 0
 
     def _empty(self, shape, dtype):
         shape = shape if isinstance(shape, tuple) else (shape,)
@@ -77,7 +77,8 @@ class CountingCard(Host):
 
     def get(self, array):
         self.copied_bytes += array.nbytes
-        return np.zeros(array.shape, array.dtype)
+        # A single number is a count of sorted entries, which at worst fill the room that they were given.
+        return np.full(array.shape, self._most_entries if array.shape == (1,) else 0, array.dtype)
 
     def copy_in(self, array, host):
         assert array.nbytes == host.nbytes
@@ -87,7 +88,8 @@ class CountingCard(Host):
         assert out.nbytes == array.nbytes
 
     def launch(self, kernel, blocks, threads, arguments):
-        pass
+        lists = [each for each in arguments if isinstance(each, np.ndarray) and each.dtype == np.uint32]
+        self._most_entries = max(map(len, lists), default=0)
 
     @contextmanager
     def lasting(self):
