@@ -108,6 +108,9 @@ def as_cuzk_error(error: BaseException) -> CuzkError:
         return DeviceMemoryError("the host has too little free memory")
     if isinstance(error, OSError) and error.errno in _HOST_FAILURES:
         return _host_error(error)
+    if isinstance(error, ImportError) and (error.path or "").endswith(".so"):
+        # The loader gives no error number when it has no memory or descriptor for a library, but only a text.
+        return HostError(f"a fault of the host: {error}")
     # The exception's own message could quote a witness, so only its type and its traceback are given.
     frames = traceback.extract_tb(error.__traceback__)[::-1][:_SHOWN_FRAMES]
     places = ", from ".join(f"{Path(*Path(frame.filename).parts[-2:])}:{frame.lineno}" for frame in frames)
