@@ -17,7 +17,7 @@ from unittest.mock import patch
 
 import cupy
 
-from engine.backends import cuda
+from engine.backends import cuda_plan
 from engine.backends.base import Backend
 from engine.backends.choice import open_backend
 from engine.config import BackendName
@@ -89,10 +89,10 @@ def as_general_msm(backend: Backend) -> Callable[..., bytes]:
 
 def with_few_threads(backend: Any) -> Callable[..., bytes]:
     """A subset sum by one block for each multiprocessor, with runs as long as that needs."""
-    subset_sum, threads = backend.subset_sum, backend.device.multiprocessors * 128
+    subset_sum = backend.subset_sum
 
     def sparse(*arguments: Any) -> bytes:
-        with patch.object(backend, "_run_length", lambda group, entries: max(8, -(-entries // threads))):
+        with patch.object(backend.device, "multiprocessors", backend.device.multiprocessors // 4):
             return bytes(subset_sum(*arguments))
 
     return sparse
@@ -124,8 +124,9 @@ def main(large_path: Path, small_path: Path) -> None:
     large.compare(
         "A window for each MSM, not 16 bits",
         on,
-        patch.object(cuda, "count_windows", lambda *_: FIXED_WINDOWS),
+        patch.object(cuda_plan, "count_windows", lambda *_: FIXED_WINDOWS),
     )
+    large.compare("Affine additions", on, patch.object(backend.device, "bandwidth", 0))
     large.compare(
         "A subset sum for bit wires", on, patch.object(backend, "subset_sum", as_general_msm(backend))
     )

@@ -44,13 +44,7 @@ template <class F>
 INLINE F times_degree(const F& value, u64 place, u32 bits, bool transposed) {
   const u64 m = reversed(place, bits);
   const u32 degree = transposed || !m ? m : (1ull << bits) - m;
-#ifdef ON_DEVICE
-  return montgomery_small(value, degree);
-#else
-  F shifted{};
-  shifted.limb[F::LIMBS - 1] = Limb(degree) << 32;
-  return value * shifted;
-#endif
+  return montgomery_small(value, Limb(degree) << (F::LIMB_BITS - 32));
 }
 
 template <bool Inverse, class F>

@@ -7,9 +7,9 @@
 #ifdef ON_DEVICE
 #include "cuda/limbs.cuh"
 #else
-#include "cpu/inverse.hpp"
 #include "cpu/limbs.hpp"
 #endif
+#include "inverse.hpp"
 
 // Prime gives WORDS, BITS and word(i). Its top bit must be spare, so that a sum never carries out.
 template <class Prime>
@@ -105,12 +105,18 @@ struct alignas(LIMB_ALIGNMENT) Field {
   }
 
   INLINE Field operator-(const Field& other) const {
-    constexpr Field p = modulus();
-    Field r, back;
+    Field r;
     const Limb borrowed = subtract<LIMBS>(r.limb, limb, other.limb);
+    return r.plus_prime_if(borrowed);
+  }
+
+  // `mask` is all ones or zero. A carry out of the top limb is dropped.
+  INLINE Field plus_prime_if(Limb mask) const {
+    constexpr Field p = modulus();
+    Field r;
     UNROLL for (int i = 0; i < LIMBS; i++)
-      back.limb[i] = p.limb[i] & borrowed;
-    add<LIMBS>(r.limb, r.limb, back.limb);
+      r.limb[i] = p.limb[i] & mask;
+    add<LIMBS>(r.limb, limb, r.limb);
     return r;
   }
 
@@ -132,31 +138,19 @@ struct alignas(LIMB_ALIGNMENT) Field {
     return montgomery_dot(a, b, c, d);
   }
 
-  // One shared copy of the product and of the square, for code where size matters more than a call. The
+  // One shared copy of each kind of product, for code where size matters more than a call. The
   // host's are shared already.
 #ifdef ON_DEVICE
   static OUTLINE Field times(Field a, Field b) { return montgomery(a, b); }
   static OUTLINE Field square(Field a) { return montgomery_square(a); }
+  static OUTLINE Field called_dot(Field a, Field b, Field c, Field d) { return dot(a, b, c, d); }
 #else
   static INLINE Field times(const Field& a, const Field& b) { return a * b; }
   static INLINE Field square(const Field& a) { return a.squared(); }
 #endif
 
-  // Zero gives zero. A device raises to the power p − 2, since its threads must all take the same steps.
-  OUTLINE Field inverse() const {
-#ifndef ON_DEVICE
-    return cpu::inverse_by_steps(*this);
-#else
-    constexpr Field p = modulus();
-    Field exponent, two{{2}}, r = one();
-    subtract<LIMBS>(exponent.limb, p.limb, two.limb);
-    ROLLED for (int i = BITS - 1; i >= 0; i--) {
-      r = times(r, r);
-      if (exponent.limb[i / LIMB_BITS] >> i % LIMB_BITS & 1) r = times(r, *this);
-    }
-    return r;
-#endif
-  }
+  // Zero gives zero.
+  INLINE Field inverse() const { return inverse_by_steps(*this); }
 
   INLINE bool is_reduced() const { return reduced() == *this; }
 

@@ -18,6 +18,12 @@ template <class F>
 struct Point {
   F x, y, zz, zzz;
 
+  static INLINE Point of(const Affine<F>& a) {
+    Point point{a.x, a.y, F::one(), F::one()};
+    if (a.is_identity()) point.zz = {};
+    return point;
+  }
+
   INLINE bool is_identity() const { return zz.is_zero(); }
 
   // dbl-2008-s-1: 9 products. By value, so that a caller's point can stay in registers.
@@ -42,7 +48,8 @@ struct Point {
     if (b.is_identity()) return a;
     if (a.is_identity()) return b;
     const F x = b.x * a.zz, y = b.y * a.zzz;
-    a = {a.x * b.zz, a.y * b.zzz, a.zz * b.zz, a.zzz * b.zzz};
+    // An affine point saves four products.
+    if (!(b.zzz == F::one() && b.zz == b.zzz)) a = {a.x * b.zz, a.y * b.zzz, a.zz * b.zz, a.zzz * b.zzz};
     a.finish(x - a.x, y - a.y);
     return a;
   }

@@ -5,6 +5,7 @@ way to launch those kernels, and its own NTT, MSM and subset sum.
 """
 
 import copy
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -182,9 +183,9 @@ class Backend(ABC):
     def msm_bytes(self, group: Group, count: int) -> int:
         """A bound on the working memory of an MSM."""
 
+    @abstractmethod
     def subset_sum_bytes(self, group: Group, points: int) -> int:
         """A bound on the working memory of a subset sum."""
-        return 4 * points + self.msm_bytes(group, points // 256)
 
     def warm_up(self, progress: Progress = silent) -> None:  # noqa: B027 (the CPU needs none)
         """Does what would otherwise slow the first proof."""
@@ -393,6 +394,7 @@ def host_point(kernel: str, group: Group, *arguments: Any) -> bytes:
     return encoded.tobytes()
 
 
+@functools.lru_cache
 def count_windows(count: int, bucket_cost: float, widest: int) -> int:
     """The cheapest split of the scalars, where a bucket costs as much as `bucket_cost` points."""
 

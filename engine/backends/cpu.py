@@ -55,6 +55,9 @@ class CpuBackend(Backend):
         buckets = min(64 * count, MOST_BUCKETS)
         return self.threads * (2 * group.point_bytes * buckets + _BATCH_BYTES)
 
+    def subset_sum_bytes(self, group: Group, points: int) -> int:
+        return self.msm_bytes(group, points // 256)
+
     def msm(
         self, group: Group, points: Array, scalars: Array, index: Array = None, pause: Pause = None
     ) -> bytes:

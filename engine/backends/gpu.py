@@ -43,6 +43,7 @@ class Gpu:
         self.name = f"cuda ({properties['name'].decode()})"
         self.uuid: str | None = _uuid(ordinal, self.name)
         self.multiprocessors: int = properties["multiProcessorCount"]
+        self.bandwidth = _bytes_a_cycle(ordinal) / self.multiprocessors
         self._pool, self._lasting = cupy.get_default_memory_pool(), cupy.cuda.MemoryPool()
         self._limit: int = properties["totalGlobalMem"]
         self._small = cupy.cuda.MemoryPool()
@@ -250,6 +251,16 @@ class Gpu:
         for error in [each.exception() for each in stages]:
             if error:
                 raise error
+
+
+def _bytes_a_cycle(ordinal: int) -> float:
+    """The memory's peak rate, for each cycle of the multiprocessors' clock."""
+    bus_bits, memory_clock, clock_rate = (
+        int(runtime.deviceGetAttribute(getattr(runtime, f"cudaDevAttr{name}"), ordinal))
+        for name in ("GlobalMemoryBusWidth", "MemoryClockRate", "ClockRate")
+    )
+    # The bus moves data on both edges of its clock.
+    return 2 * bus_bits / 8 * memory_clock / clock_rate
 
 
 def _try_to_pin(host: NDArray[Any]) -> bool:

@@ -33,9 +33,18 @@ _GROUP_KERNELS = (
     "multiply_base",
     "normalise",
     "add_runs",
+    "add_affine_runs",
     "merge_runs",
     "group_buckets",
     "join_groups",
+)
+_ENTRY_KERNELS = (
+    "count_ranges",
+    "place_in_ranges",
+    "count_buckets",
+    "place_in_buckets",
+    "list_subset",
+    "start_runs",
 )
 
 
@@ -57,9 +66,7 @@ def kernel_names(curve: Curve) -> list[str]:
         *(f"{kernel}<{group.type}>" for group in (curve.g2, curve.g1) for kernel in _GROUP_KERNELS),
         *(f"{kernel}<{curve.scalars.type}>" for kernel in _SCALAR_KERNELS),
         *(f"ntt_pass<{curve.scalars.type}, {inverse}>" for inverse in ("false", "true")),
-        "count_digits<void>",
-        "place_digits<void>",
-        "list_subset<void>",
+        *(f"{kernel}<void>" for kernel in _ENTRY_KERNELS),
     ]
 
 

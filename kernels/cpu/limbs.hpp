@@ -5,7 +5,11 @@
 #include "instructions.hpp"
 
 using Limb = u64;
+using SignedLimb = long long;
+using SignedPair = __int128;
 constexpr int LIMB_ALIGNMENT = 8;
+
+INLINE int trailing_zeros(Limb limb) { return __builtin_ctzll(limb); }
 
 // `mask` is all ones or zero. No branch: it would be mispredicted half the time.
 INLINE Limb choose(Limb mask, Limb if_set, Limb if_clear) {
@@ -106,6 +110,14 @@ INLINE F montgomery(const F& a, const F& b) {
   F r;
   has_adx() ? montgomery_rows<F, true>(r, a, b) : montgomery_rows<F, false>(r, a, b);
   return r;
+}
+
+// a · b / 2^64, modulo F's prime.
+template <class F>
+INLINE F montgomery_small(const F& a, Limb b) {
+  F shifted{};
+  shifted.limb[F::LIMBS - 1] = b;
+  return montgomery(a, shifted);
 }
 
 template <class F>

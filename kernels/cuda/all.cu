@@ -7,6 +7,7 @@
 #include "../matrix.hpp"
 #include "../point_vectors.hpp"
 #include "../vectors.hpp"
+#include "affine.cuh"
 #include "msm.cuh"
 #include "ntt.cuh"
 #include "sort.cuh"

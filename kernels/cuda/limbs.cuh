@@ -4,7 +4,11 @@
 #include "../platform.hpp"
 
 using Limb = u32;
+using SignedLimb = int;
+using SignedPair = long long;
 constexpr int LIMB_ALIGNMENT = 16;  // for 128-bit loads
+
+INLINE int trailing_zeros(Limb limb) { return __ffs(limb) - 1; }
 
 // One PTX instruction each. `volatile` keeps their order, and so the carry flag between them.
 // A host build of the device code brings its own.
@@ -91,22 +95,27 @@ struct Halves {
     if (first < N - 1) high[N - 1] = addc(high[N - 1], 0);
   }
 
-  // Adds the multiple of the prime that makes the first limb zero.
-  INLINE void clear_first_limb() {
+  // BLS12-381's Fr has the lowest limbs 1 and 2^32 − 1, so 2^(bits in F) minus it has 2^32 − 1 and 0.
+  static constexpr bool USES_COMPLEMENT = F::modulus().limb[0] == 1 && F::modulus().limb[1] == ~0u;
+
+  // Adds the multiple of the prime, or of its complement, that makes the first limb zero, and gives the
+  // factor.
+  INLINE Limb clear_first_limb() {
     constexpr F p = F::modulus();
-    if constexpr (p.limb[0] == 1 && p.limb[1] == ~0u) {
-      // The lowest limbs of BLS12-381's Fr are 1 and 2^32 − 1, so the products with them are only additions.
-      const Limb m = sub_cc(0, low[0]), upper = subc(m, 0);
-      high[0] = add_cc(high[0], low[0]);
-      high[1] = addc_cc(high[1], upper);
-      add_alternate<N - 2, true>(high + 2, p.limb + 3, m);
-      low[0] = add_cc(low[0], m);
-      low[1] = addc_cc(low[1], 0);
-      add_alternate<N - 2, true>(low + 2, p.limb + 2, m);
-      high[N - 1] = addc(high[N - 1], 0);
+    const Limb m = USES_COMPLEMENT ? low[0] : low[0] * F::REDUCER;
+    if constexpr (USES_COMPLEMENT) {
+      F complement;
+      UNROLL for (int i = 2; i < N; i++)
+        complement.limb[i] = ~p.limb[i];
+      // m + m · (2^32 − 1) is m · 2^32, so the two lowest limbs take no product.
+      high[0] = add_cc(high[0], m);
+      high[1] = addc_cc(high[1], 0);
+      add_alternate<N - 2, true>(high + 2, complement.limb + 3, m);
+      add_low(complement, m, 2);
     } else {
-      add(p, low[0] * F::REDUCER);
+      add(p, m);
     }
+    return m;
   }
 };
 
@@ -116,16 +125,18 @@ template <class F, int First = 0, class AddRow>
 INLINE F reduce_rows(AddRow add_row) {
   constexpr int N = F::LIMBS;
   Limb even[N] = {}, odd[N] = {};
+  F factors{};
   UNROLL for (int i = First; i < N; i++) {
     Halves<F> total{i % 2 ? odd : even, i % 2 ? even : odd};
     add_row(total, i);
-    total.clear_first_limb();
+    factors.limb[i] = total.clear_first_limb();
   }
   F r;
   r.limb[0] = add_cc(even[0], odd[1]);
   UNROLL for (int i = 1; i < N; i++)
     r.limb[i] = addc_cc(even[i], i + 1 < N ? odd[i + 1] : 0);
-  return r.reduced();
+  // Each multiple of the complement added its factor times 2^(bits in F) too much.
+  return Halves<F>::USES_COMPLEMENT ? r - factors : r.reduced();
 }
 
 // a · b / 2^(bits in F), modulo F's prime.
@@ -165,4 +176,18 @@ INLINE F montgomery_dot(const F& a, const F& b, const F& c, const F& d) {
     total.shift_and_add(a, b.limb[i]);
     total.add(c, d.limb[i]);
   });
+}
+
+// The assembler gives some of a kernel's additions and moves to the multiplier's pipe, unless the kernel's
+// code has more products than additions. It counts a called product once, however often it runs. These
+// products are never run, but leave that pipe to those that are, which makes a kernel 2% to 8% faster.
+template <int Products>
+INLINE void spare_the_multiplier(void* any_output) {
+#ifdef __CUDACC__
+  if (!blockIdx.z) return;
+  Limb pair[2] = {};
+  UNROLL for (u32 i = 1; i <= Products; i++)
+    mad_cc(pair, threadIdx.x, i * 0x9e3779b9);
+  *(Limb*)any_output = pair[0] ^ pair[1];
+#endif
 }

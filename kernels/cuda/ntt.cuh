@@ -2,34 +2,12 @@
 #pragma once
 
 #include "../butterfly.hpp"
+#include "planes.cuh"
 
 constexpr u32 TILE_BITS = 10, NTT_THREADS = 256;
 
-// Elements are stored as 16-byte parts in separate planes, which spreads them over the banks.
 template <class F>
-struct Tile {
-  struct alignas(16) Part {
-    u32 limb[4];
-  };
-  static constexpr int PARTS = sizeof(F) / sizeof(Part);
-  Part planes[PARTS][1 << TILE_BITS];
-
-  INLINE F get(u32 i) const {
-    F value;
-    UNROLL for (int p = 0; p < PARTS; p++) {
-      const Part part = planes[p][i];
-      UNROLL for (int k = 0; k < 4; k++)
-        value.limb[4 * p + k] = part.limb[k];
-    }
-    return value;
-  }
-
-  INLINE void set(u32 i, const F& value) {
-    UNROLL for (int p = 0; p < PARTS; p++)
-      planes[p][i] = {
-          {value.limb[4 * p], value.limb[4 * p + 1], value.limb[4 * p + 2], value.limb[4 * p + 3]}};
-  }
-};
+using Tile = Planes<F, 1 << TILE_BITS>;
 
 // One block's share of the levels that pair index bits `lowest` … `lowest + levels − 1`. A tile holds every
 // value of those bits, and fills up with neighbours in memory, so that loads are as wide as they can be.
@@ -67,10 +45,12 @@ struct Pass {
   INLINE void transform(u32 root, Twiddles<F> twiddles) const {
     ROLLED for (u32 step = 0; step < levels; step++) {
       const u32 level = Inverse ? step : levels - 1 - step, bit = near_bits + level;
-      const u64 first_node = (u64(root) << bits | origin) >> (lowest + level + 1);
-      ROLLED for (u32 pair = threadIdx.x; pair < size / 2; pair += NTT_THREADS) {
+      const u32 first_node = (u64(root) << bits | origin) >> (lowest + level + 1);
+      UNROLL for (u32 turn = 0; turn < (1 << TILE_BITS) / 2 / NTT_THREADS; turn++) {
+        const u32 pair = turn * NTT_THREADS + threadIdx.x;
+        if (pair >= size / 2) break;
         const u32 i = pair + (pair >> bit << bit), j = i + (1u << bit);
-        const u64 node = first_node + (pair >> bit);
+        const u32 node = first_node + (pair >> bit);
         const F w = twiddles.template factor<Inverse>(node);
         F low = tile.get(i), high = tile.get(j);
         node ? butterfly<Inverse>(low, high, w) : first_butterfly(low, high);
@@ -90,6 +70,7 @@ __global__ void __launch_bounds__(NTT_THREADS, 4)
   pass.read(values);
   pass.template transform<Inverse>(root, {table, table_bits});
   pass.write(values);
+  spare_the_multiplier<1000>(values);
 }
 
 // The middle of a derivative, in one pass over memory: the last levels of the forward transform, the
@@ -106,4 +87,5 @@ __global__ void __launch_bounds__(NTT_THREADS, 4)
   __syncthreads();
   pass.template transform<true>(0, {table, table_bits});
   pass.write(values);
+  spare_the_multiplier<1000>(values);
 }

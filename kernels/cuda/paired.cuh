@@ -25,6 +25,11 @@ struct Paired {
     return r;
   }
 
+  // It is a call where the field's own product is one.
+  static INLINE F sum_of_products(const F& a, const F& b, const F& c, const F& d) {
+    return F::LIMBS > 8 ? F::called_dot(a, b, c, d) : F::dot(a, b, c, d);
+  }
+
   static INLINE Paired one() { return {select(F{}, F::one())}; }
 
   INLINE bool is_zero() const {
@@ -32,13 +37,14 @@ struct Paired {
     return is & swap(is);
   }
 
+  INLINE bool operator==(const Paired& o) const { return (*this - o).is_zero(); }
   INLINE Paired operator+(const Paired& o) const { return {half + o.half}; }
   INLINE Paired operator-(const Paired& o) const { return {half - o.half}; }
   INLINE Paired operator-() const { return {-half}; }
 
   INLINE Paired operator*(const Paired& o) const {
     const F theirs = o.other();
-    return {F::dot(half, select(theirs, o.half), other(), select(o.half, -theirs))};
+    return {sum_of_products(half, select(theirs, o.half), other(), select(o.half, -theirs))};
   }
 
   INLINE Paired squared() const {
@@ -48,6 +54,11 @@ struct Paired {
 
   static INLINE Paired dot(const Paired& a, const Paired& b, const Paired& c, const Paired& d) {
     return a * b + c * d;
+  }
+
+  INLINE Paired inverse() const {
+    const F theirs = other();
+    return {select(-half, half) * sum_of_products(half, half, theirs, theirs).inverse()};
   }
 };
 
@@ -64,6 +75,12 @@ struct Sharing<Quadratic<F>> {
   using Share = Paired<F>;
 };
 
+// Threads that share their elements count as one.
+template <class F>
+INLINE u64 sharing_index() {
+  return thread_index() / Sharing<F>::THREADS;
+}
+
 // This thread's share of a coordinate in memory.
 template <class F, class Share = typename Sharing<F>::Share>
 INLINE Share* share_of(const F& coordinate) {
@@ -73,6 +90,12 @@ INLINE Share* share_of(const F& coordinate) {
 template <class F, class Share = typename Sharing<F>::Share>
 INLINE Affine<Share> load_share(const Affine<F>& point) {
   return {load(share_of(point.x)), load(share_of(point.y))};
+}
+
+template <class F, class Share = typename Sharing<F>::Share>
+INLINE Point<Share> load_share(const Point<F>& point) {
+  return {load(share_of(point.x)), load(share_of(point.y)), load(share_of(point.zz)),
+          load(share_of(point.zzz))};
 }
 
 template <class F, class Share>

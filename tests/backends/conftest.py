@@ -1,9 +1,8 @@
 """Here the CPU counts as three back ends, one for each set of instructions."""
 
 import pytest
-from support.instructions import INSTRUCTIONS, only
-
-CPUS = [f"cpu-{name}" for name in INSTRUCTIONS]
+from support.instructions import only
+from support.variants import CPUS, add_in_affine_coordinates
 
 
 @pytest.fixture(scope="session", params=[*CPUS, "emulated", "gpu"])
@@ -17,10 +16,13 @@ def fast_backend(request):
 
 
 @pytest.fixture(autouse=True)
-def instructions(request):
-    """They are the whole process's, so they are lowered for one test at a time."""
+def variant(request, monkeypatch):
+    """A variant is the whole process's, so it is chosen for one test at a time."""
     given = request.node.callspec.params if hasattr(request.node, "callspec") else {}
-    if name := (given.get("backend") or given.get("fast_backend") or "").partition("-")[2]:
+    kind, _, name = (given.get("backend") or given.get("fast_backend") or "").partition("-")
+    if name == "affine":
+        add_in_affine_coordinates(request.getfixturevalue(kind), monkeypatch)
+    if kind == "cpu":
         with only(name):
             yield
     else:

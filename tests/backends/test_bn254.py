@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from py_ecc import optimized_bn128 as ecc
 from support.instructions import INSTRUCTIONS, only
+from support.variants import each_way_to_add
 
 from engine import _native
 from engine.backends.cuda import CudaBackend
@@ -83,6 +84,7 @@ def test_the_coset_is_the_odd_powers_in_order(bn, size):
 @pytest.mark.parametrize(
     "scalars", [EDGES, [0, 1], [0] * 50 + [1] * 50 + [X]], ids=["any", "bits", "mostly bits"]
 )
+@each_way_to_add
 def test_msm(bn, group, scalars):
     rng = random.Random(1)
     logarithms, scalars = rng.choices(LOGARITHMS, k=700), rng.choices(scalars, k=700)
@@ -91,6 +93,7 @@ def test_msm(bn, group, scalars):
 
 
 @each_group
+@each_way_to_add
 def test_msm_of_distinct_points(bn, group):
     count = 300
     points = bn.multiply_base(bn.tabulate_generator(group, count), bn.powers(X, count))
@@ -99,6 +102,7 @@ def test_msm_of_distinct_points(bn, group):
 
 
 @each_group
+@each_way_to_add
 def test_subset_sum(bn, group):
     logarithms, bits = random.Random(2).choices(LOGARITHMS, k=320), np.random.default_rng(0).random(320) < 0.5
     chosen, members = to_members(bits)[:, 0], to_members(np.ones(320, bool))

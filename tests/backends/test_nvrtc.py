@@ -35,4 +35,4 @@ def test_a_card_that_nvrtc_refuses_gets_advice(architecture, extra):
     if int(architecture) in nvrtc.nvrtcGetSupportedArchs()[1]:
         pytest.skip("this NVRTC compiles for that card")
     with pytest.raises(UnsupportedCardError, match=f"for this sm_{architecture} card. .* {extra} extra"):
-        compile_kernel("count_digits<void>", architecture)
+        compile_kernel("count_ranges<void>", architecture)

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.oracle import Q, R, multiple
+from support.variants import each_fast_way_to_add, each_way_to_add
 
 from engine.backends.point_vectors import PointVectors
 from engine.curves import BLS12_381, to_scalars
@@ -64,10 +65,12 @@ MSM_CASES = {
 
 
 @pytest.mark.parametrize("case", MSM_CASES)
+@each_way_to_add
 def test_msm(backend, group, case):
     check_msm(backend, group, *MSM_CASES[case])
 
 
+@each_way_to_add
 @settings(max_examples=10)
 @given(
     st.lists(
@@ -78,6 +81,7 @@ def test_any_msm(backend, pairs):
     check_msm(backend, BLS12_381.g1, [k for k, _ in pairs], [s for _, s in pairs])
 
 
+@each_way_to_add
 def test_msm_by_index(backend, group):
     index, scalars = [5, ABSENT, 3, 3, 12, ABSENT, 0], many(7, 4)[1]
     points = load(backend, group, LOGARITHMS)
@@ -89,10 +93,16 @@ def test_msm_by_index(backend, group):
     )
 
 
-def test_msm_a_few_windows_at_a_time(backend, monkeypatch):
-    monkeypatch.setattr(backend, "most_entries", 500, raising=False)
-    monkeypatch.setattr(backend, "range_bits", 2, raising=False)
-    check_msm(backend, BLS12_381.g1, *many(99, 5))
+@each_way_to_add
+def test_msm_a_few_windows_at_a_time(backend):
+    check_msm(backend.with_msm_memory(100_000), BLS12_381.g1, *many(99, 5))
+
+
+@each_way_to_add
+def test_msm_of_a_few_scalars_among_zeros(backend):
+    """A block of the GPU's sort then spans more buckets than it has counters for."""
+    logarithms, scalars = many(3001, 9)
+    check_msm(backend, BLS12_381.g1, logarithms, [s * (i % 100 == 0) for i, s in enumerate(scalars)])
 
 
 def test_msm_refuses_unequal_lengths(backend, group):
@@ -100,10 +110,12 @@ def test_msm_refuses_unequal_lengths(backend, group):
         backend.msm(group, load(backend, group, [1, 2]), backend.scalars(3))
 
 
+@each_way_to_add
 def test_msm_with_more_buckets_than_threads(backend):
     check_msm(backend, BLS12_381.g1, *many(1501, 6))
 
 
+@each_fast_way_to_add
 def test_msm_of_few_distinct_points_over_many_batches(fast_backend, group):
     """Most additions here meet an equal point, an opposite one or the identity."""
     count, rng = 9001, random.Random(8)
@@ -120,6 +132,7 @@ def multiples_by_powers(backend, group, count):
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("scalars", ["uniform", "equal", "small"])
+@each_fast_way_to_add
 def test_long_msm(fast_backend, group, scalars):
     backend, count = fast_backend, 70_001
     points = multiples_by_powers(backend, group, count)
@@ -135,6 +148,7 @@ def test_long_msm(fast_backend, group, scalars):
 @pytest.mark.parametrize(
     ("wires", "density"), [(1, 0), (1, 1), (31, 0.5), (64, 1), (999, 0), (9001, 0.5), (4001, 1)]
 )
+@each_way_to_add
 def test_subset_sum(backend, group, wires, density):
     rng = np.random.default_rng(wires)
     is_member, is_set = rng.random(wires) < (0.8 if wires > 1 else density), rng.random(wires) < density
@@ -181,6 +195,7 @@ def test_decoding_finds_the_first_bad_point(backend, group, fault):
     assert decode(backend, group, good * 5 + group.identity + good * 15 + bad + good * 9 + bad)[1] == 21
 
 
+@each_way_to_add
 def test_a_subset_sum_subtracts_the_bits_of_its_base(backend, group):
     rng, (logarithms, _) = np.random.default_rng(0), many(200, 0)
     bits, base = rng.integers(2, size=(2, 200))

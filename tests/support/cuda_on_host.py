@@ -26,7 +26,7 @@ def _poisoned(shape, dtype):
 
 
 class HostDevice(Host):
-    multiprocessors = 1
+    multiprocessors, bandwidth = 1, 12.8
     arrays = SimpleNamespace(empty=_poisoned, zeros=np.zeros, cumsum=np.cumsum)
     put = get = staticmethod(np.array)
 
