@@ -82,15 +82,16 @@ class Summation:
         arrays, count, bucket_bits = self._arrays, len(scalars), u32(windows.bucket_bits)
         buckets, room = taken << windows.bucket_bits, count * taken
         # The digits are no longer needed once the entries are written, so one array serves for both.
-        entries, records = self._entries(room), arrays.empty(room, u64)
-        sizes = arrays.zeros((buckets >> windows.range_bits) + 1, u32)
+        entries = self._entries(room)
+        bounds, ranges = (arrays.zeros(n, u32) for n in (buckets + 2, (buckets >> windows.range_bits) + 1))
+        # The records come last, so that they leave no gap in the pool's block when they are freed.
+        records = arrays.empty(room, u64)
         split = (u32(first), u32(taken), u32(windows.count), bucket_bits)
-        launch("count_ranges", count, sizes[1:], entries, scalars, index, *split)
-        ranges = arrays.cumsum(sizes, dtype=u32)
+        launch("count_ranges", count, ranges[1:], entries, scalars, index, *split)
+        arrays.cumsum(ranges, dtype=u32, out=ranges)
         launch("place_in_ranges", count, ranges, records, entries, index, bucket_bits, rows=taken)
-        sizes = arrays.zeros(buckets + 2, u32)
-        launch("count_buckets", room, sizes[2:], records, ranges[-1:])
-        bounds = arrays.cumsum(sizes, dtype=u32)
+        launch("count_buckets", room, bounds[2:], records, ranges[-1:])
+        arrays.cumsum(bounds, dtype=u32, out=bounds)
         launch("place_in_buckets", room, bounds[1:], entries, records, ranges[-1:])
         return _Sorted(entries, bounds)
 

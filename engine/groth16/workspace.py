@@ -14,8 +14,8 @@ _SHORTEST_PIECE = 64
 _LARGEST_BESIDE = 2**23
 _INDEX_BYTES = 4
 _ROUNDING = 2**20
-# An MSM frees its sort's arrays, up to this share of its memory, and its later ones may not fit in that gap.
-_GAPS = Fraction(2, 3)
+# An MSM's freed arrays leave gaps, up to this share of its memory, in which its later ones may not fit.
+_GAPS = Fraction(1, 16)
 
 
 class WorkSizes:

@@ -50,7 +50,9 @@ class CountingCard(Host):
     def __init__(self):
         super().__init__("cuda (dry)")
         self.arrays = SimpleNamespace(
-            empty=self._empty, zeros=self._empty, cumsum=lambda array, dtype: self._empty(len(array), dtype)
+            empty=self._empty,
+            zeros=self._empty,
+            cumsum=lambda array, dtype, out=None: self._empty(len(array), dtype),
         )
         self.held, self.peak = (dict.fromkeys(("lasting", "small", "work"), 0) for _ in range(2))
         self.block, self._is_lasting, self._most_entries = None, False, 0
