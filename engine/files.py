@@ -20,6 +20,8 @@ _CHUNK_BYTES = 2**16
 _HEAD_BYTES = 4096
 _CLOSE_ON_EXEC = 1
 
+libc = ctypes.CDLL(None, use_errno=True)
+
 
 def cache_folder() -> Path:
     return platformdirs.user_cache_path("cuzk")
@@ -125,6 +127,6 @@ def forbid_core_dumps() -> None:
 def anonymous_file(name: str) -> int:
     """Gives the descriptor of a file that is only in memory, and ends with the last process that has it."""
     # A Python that was built against an old glibc, as conda-forge's is, has no os.memfd_create.
-    if (descriptor := int(ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), _CLOSE_ON_EXEC))) < 0:
+    if (descriptor := int(libc.memfd_create(name.encode(), _CLOSE_ON_EXEC))) < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return descriptor

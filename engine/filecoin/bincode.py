@@ -75,7 +75,8 @@ class Layout:
             self._root_and_leaf(tree)
 
     def read(self, proofs: Sequence[bytes]) -> Records:
-        size, count, fixed = len(self._blank), len(proofs), np.frombuffer(self._blank, np.uint32)[self._fixed]
+        size, count = len(self._blank), len(proofs)
+        fixed = np.frombuffer(self._blank, np.uint32)[self._fixed_places]
         fields = {name: np.empty((count, len(places)), np.uint32) for name, places in self._places.items()}
         elements = {
             name: fields[name].view(np.uint64).reshape(count, -1, SCALAR_WORDS) for name in self._elements
@@ -85,7 +86,7 @@ class Layout:
         def read_some(part: slice) -> None:
             joined = b"".join(proof[:size].ljust(size, b"\0") for proof in proofs[part])
             words = np.frombuffer(joined, np.uint32).reshape(-1, size // _WORD_BYTES)
-            is_misshapen[part] = any_in_each(words[:, self._fixed] != fixed)
+            is_misshapen[part] = any_in_each(words[:, self._fixed_places] != fixed)
             for name, places in self._places.items():
                 # No place needs clipping, but the default mode would write to a copy first.
                 words.take(places, axis=1, out=fields[name][part], mode="clip")
@@ -109,6 +110,10 @@ class Layout:
     @cached_property
     def _places(self) -> dict[str, NDArray[np.intp]]:
         return {name: np.array(places, np.intp) for name, places in (self._elements | self._numbers).items()}
+
+    @cached_property
+    def _fixed_places(self) -> NDArray[np.intp]:
+        return np.array(self._fixed, np.intp)
 
     def _root_and_leaf(self, tree: str) -> None:
         self.element(f"{tree} roots")

@@ -21,7 +21,7 @@ from engine.errors import CuzkError, InputError, UnavailableError, as_cuzk_error
 from engine.jobs.digests import Digests
 from engine.jobs.messages import HostStatus, JobReport, NodeState, Priority, Status
 from engine.jobs.orders import HistoryFilter
-from engine.jobs.payload import Folders, Payload, hash_inputs
+from engine.jobs.payload import Folders, Payload, hash_without_blocking
 from engine.jobs.requests import Request
 from engine.jobs.spool import in_memory
 from engine.jobs.store import Store
@@ -199,7 +199,7 @@ class Engine:
         """
         arrived = arrived or clock.now()
         try:
-            payload = hashed or await asyncio.to_thread(hash_inputs, request, folders)
+            payload = hashed or await hash_without_blocking(request, folders)
             # A job that is in the store must be in the queue too, even if its caller has gone.
             return await self.tasks.shield("intake", self._intake.take(request, payload, arrived, may_defer))
         except Exception as error:

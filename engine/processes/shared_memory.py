@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from engine.cores import share_out
 from engine.curves import SCALAR_BYTES, SCALAR_WORDS
-from engine.files import anonymous_file
+from engine.files import anonymous_file, libc
 from engine.r1cs.circuit import Circuit
 from engine.r1cs.witness import Witness
 
@@ -25,10 +25,9 @@ _BYTES_FOR_A_THREAD = 2**27
 _MAP_FIXED, _MADV_POPULATE_READ, _MADV_COLLAPSE = 0x10, 22, 25
 
 _numbers = itertools.count()
-_libc = ctypes.CDLL(None, use_errno=True)
-_libc.madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
-_libc.mmap.argtypes = *_libc.madvise.argtypes, ctypes.c_int, ctypes.c_int, ctypes.c_long
-_libc.mmap.restype = ctypes.c_void_p
+libc.madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+libc.mmap.argtypes = *libc.madvise.argtypes, ctypes.c_int, ctypes.c_int, ctypes.c_long
+libc.mmap.restype = ctypes.c_void_p
 
 
 @dataclass(frozen=True)
@@ -62,8 +61,9 @@ class Slot:
         def populate(part: slice) -> None:
             if is_new:
                 _ask_for_huge_pages(memory[part])
-            # Linux before 5.14 refuses this, and then each page is mapped as it is touched.
-            _libc.madvise(memory[part].ctypes.data, len(memory[part]), _MADV_POPULATE_READ)
+            if libc.madvise(memory[part].ctypes.data, len(memory[part]), _MADV_POPULATE_READ):
+                # Linux before 5.14 refuses that call.
+                memory[part][:: mmap.PAGESIZE].max()
 
         share_out(populate, self.size, _BYTES_FOR_A_THREAD)
         return memory
@@ -74,7 +74,7 @@ def _map_aligned(descriptor: int, size: int) -> NDArray[np.uint8]:
     room = np.frombuffer(mmap.mmap(-1, size + _HUGE_PAGE_BYTES, mmap.MAP_PRIVATE), np.uint8)
     memory = room[-room.ctypes.data % _HUGE_PAGE_BYTES :][:size]
     address, access = memory.ctypes.data, mmap.PROT_READ | mmap.PROT_WRITE
-    if _libc.mmap(address, size, access, mmap.MAP_SHARED | _MAP_FIXED, descriptor, 0) != address:
+    if libc.mmap(address, size, access, mmap.MAP_SHARED | _MAP_FIXED, descriptor, 0) != address:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return memory
 
@@ -87,7 +87,7 @@ def _ask_for_huge_pages(memory: NDArray[np.uint8]) -> None:
     if whole := len(memory) - len(memory) % _HUGE_PAGE_BYTES:
         # Linux collapses only a range that has a page already.
         memory[:whole:_HUGE_PAGE_BYTES].max()
-        _libc.madvise(memory.ctypes.data, whole, _MADV_COLLAPSE)
+        libc.madvise(memory.ctypes.data, whole, _MADV_COLLAPSE)
 
 
 def witness_in(memory: NDArray[np.uint8], circuit: Circuit) -> Witness:

@@ -3,7 +3,9 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pytest
 
+from engine.files import libc
 from engine.processes.shared_memory import Slot
 
 
@@ -15,10 +17,14 @@ def test_a_slot_is_shared_on_a_python_without_memfd_create(monkeypatch):
         assert not os.get_inheritable(slot.descriptor)
 
 
-def test_a_slot_of_huge_pages_keeps_its_bytes_and_is_unmapped_with_its_array(monkeypatch):
+@pytest.mark.parametrize("is_old_linux", [False, True])
+def test_a_mapped_slot_is_whole_and_is_unmapped_with_its_array(monkeypatch, is_old_linux):
+    if is_old_linux:
+        monkeypatch.setattr(libc, "madvise", lambda *_: -1)
     monkeypatch.setattr("engine.processes.shared_memory._BYTES_FOR_A_THREAD", 2**22)
     with closing(Slot.create(5 * 2**21 + 12)) as slot:
         first, data = slot.map(), np.frombuffer(os.urandom(slot.size), np.uint8)
+        assert 512 * os.fstat(slot.descriptor).st_blocks >= slot.size
         assert not first.any()
         first[:] = data
         assert (slot.map() == data).all()
