@@ -20,7 +20,7 @@ from engine.filecoin.parameters import Parameters
 from engine.jobs.payload import task_of
 from engine.jobs.requests import read_request
 
-BARS = {"MSM": 0.8, "NTT": 1.1, "one_call": 0.5}
+BARS = {"MSM": 0.5, "NTT": 1.1, "one_call": 0.5}
 
 
 def ours(*arguments: object) -> dict[str, Any]:

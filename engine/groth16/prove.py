@@ -74,6 +74,7 @@ class Prover:
             self._pins = pins.pop_all()
         self._h_pieces = [piece for piece in pieces if piece.query.name == "h"]
         self._wire_pieces = [piece for piece in pieces if piece.query.name != "h"]
+        self._wire_queries = [query.name for query in key.layout.summed if query.name != "h"]
 
     def close(self) -> None:
         """Unpins the host memory that the plan pinned, if any."""
@@ -99,25 +100,26 @@ class Prover:
         device = self.backend.device
         device.wait()
 
-        def sum_wires() -> None:
+        def sum_beside(query: str) -> None:
             # This stream is more urgent, or each of its short kernels would wait for the whole of a long one.
-            with device.stream(f"{lane} wires", urgency + 1) if self.runs_beside else nullcontext():
-                self._sum_wires(batch, f"{lane} wire points", urgency + 1)
+            with device.stream(f"{lane} {query}", urgency + 1):
+                self._sum_wires(batch, [query], f"{lane} {query} points", urgency + 1)
 
-        with ThreadPoolExecutor(1) as side:
-            wires = side.submit(sum_wires) if self.runs_beside else None
-            if not wires:
-                sum_wires()
+        with ThreadPoolExecutor(len(self._wire_queries)) as side:
+            # An MSM ends in steps with few threads, during which the other queries fill the device.
+            beside = [side.submit(sum_beside, query) for query in self._wire_queries if self.runs_beside]
+            if not beside:
+                self._sum_wires(batch, self._wire_queries, f"{lane} wire points", urgency + 1)
             to_do, unfinished = list(batch), []
             while to_do:
                 # Cancelled items go first, since they take no time and another job may need their memory.
                 item = to_do.pop(min(range(len(to_do)), key=lambda i: to_do[i].is_wanted()))
                 self._sum_h(item, f"{lane} h points", urgency + 1)
                 unfinished.append(item)
-                if wires and to_do and not wires.done():
+                if to_do and not all(each.done() for each in beside):
                     continue
-                if wires:
-                    wires.result()
+                for each in beside:
+                    each.result()
                 while unfinished:
                     item = unfinished.pop(0)
                     # The next witness may be given this memory before the batch ends.
@@ -194,17 +196,18 @@ class Prover:
         backend = self._space.backend_for(piece.query, len(scalars))
         return backend.msm(piece.query.group, points, scalars, index, item.pause)
 
-    def _sum_wires(self, batch: Sequence[BatchItem], stream: str, urgency: int) -> None:
-        """Sums the wire queries for the whole batch, so that points which stream are fetched only once."""
+    def _sum_wires(self, batch: Sequence[BatchItem], queries: list[str], stream: str, urgency: int) -> None:
+        """Sums wire queries for the whole batch, so that points which stream are fetched only once."""
         self._space.reserve()
-        with closing(with_points(self.backend, self._wire_pieces, stream, urgency)) as pieces:
+        chosen = [piece for piece in self._wire_pieces if piece.query.name in queries]
+        with closing(with_points(self.backend, chosen, stream, urgency)) as pieces:
             for piece, points in pieces:
                 if not (wanted := [item for item in batch if item.is_wanted()]):
                     break
                 self._sum_wire_piece(wanted, piece, points)
         for item in batch:
-            for query, share in self._base_sums.items() if item.is_wanted() else ():
-                item.sums[query].append(share)
+            for query in queries if self._base_sums and item.is_wanted() else ():
+                item.sums[query].append(self._base_sums[query])
 
     def _sum_wire_piece(self, items: Sequence[BatchItem], piece: Piece, points: Array) -> None:
         query, count = piece.query, piece.numbers.stop - piece.numbers.start

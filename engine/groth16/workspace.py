@@ -52,8 +52,8 @@ class WorkSizes:
             summing, scalars = self._whole(self._backend, query, self.span(query), MOST_VECTORS)
             more = 2 * self.largest_buffer + summing if self.may_run_beside else _with_gaps(summing)
             sums[query.name] = self.held(query, MOST_VECTORS) + scalars + more
-        for_h, for_wires = max(ntts, sums.pop("h")), max(sums.values())
-        return for_h + for_wires if self.may_run_beside else max(for_h, for_wires)
+        sums["h"] = max(ntts, sums["h"])
+        return sum(sums.values()) if self.may_run_beside else max(sums.values())
 
     def span(self, query: Query) -> int:
         """The length of the whole query as a piece: its points or its scalars, whichever are more."""
@@ -103,7 +103,7 @@ class Workspace:
         self.vectors = max(n for n in range(1, MOST_VECTORS + 1) if sizes.with_vectors(n) <= self.size)
         """How many vectors of the domain's size the device holds at once. With one, another is spilled."""
         self.runs_beside = sizes.may_run_beside and self.size == sizes.most
-        """Whether the wire queries get their own stream."""
+        """Whether each wire query gets a stream of its own."""
         self._h_streams = resident < points
         self._wires_stream = resident < points - layout.queries["h"].size
 
