@@ -9,7 +9,6 @@ same under CUZK_PIPELINE_SLOTS=1.
 import statistics
 import sys
 import time
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from unittest.mock import patch
 import cupy
 
 from engine.backends import cuda_plan
-from engine.backends.base import Backend
+from engine.backends.base import Backend, PendingSum
 from engine.backends.choice import open_backend
 from engine.config import BackendName
 from engine.curves import BLS12_381, Group
@@ -73,29 +72,17 @@ class Partition:
         )
 
 
-def as_general_msm(backend: Backend) -> Callable[..., bytes]:
+def as_general_msm(
+    backend: Backend, group: Group, points: Any, bits: Any, members: Any, base_bits: None
+) -> PendingSum:
     """Bit wires as full-width scalars of an ordinary MSM."""
 
-    def subset_sum(group: Group, points: Any, bits: Any, members: Any, base_bits: None) -> bytes:
-        def unpacked(words: Any) -> Any:
-            return cupy.unpackbits(cupy.ascontiguousarray(words).view(cupy.uint8), bitorder="little")
+    def unpacked(words: Any) -> Any:
+        return cupy.unpackbits(cupy.ascontiguousarray(words).view(cupy.uint8), bitorder="little")
 
-        scalars = cupy.zeros((len(points), 4), cupy.uint64)
-        scalars[:, 0] = unpacked(bits)[unpacked(members[:, 0]).astype(bool)]
-        return backend.msm(group, points, scalars)
-
-    return subset_sum
-
-
-def with_few_threads(backend: Any) -> Callable[..., bytes]:
-    """A subset sum by one block for each multiprocessor, with runs as long as that needs."""
-    subset_sum = backend.subset_sum
-
-    def sparse(*arguments: Any) -> bytes:
-        with patch.object(backend.device, "multiprocessors", backend.device.multiprocessors // 4):
-            return bytes(subset_sum(*arguments))
-
-    return sparse
+    scalars = cupy.zeros((len(points), 4), cupy.uint64)
+    scalars[:, 0] = unpacked(bits)[unpacked(members[:, 0]).astype(bool)]
+    return backend.start_msm(group, points, scalars)
 
 
 def main(large_path: Path, small_path: Path) -> None:
@@ -128,10 +115,7 @@ def main(large_path: Path, small_path: Path) -> None:
     )
     large.compare("Affine additions", on, patch.object(backend.device, "bandwidth", 0))
     large.compare(
-        "A subset sum for bit wires", on, patch.object(backend, "subset_sum", as_general_msm(backend))
-    )
-    large.compare(
-        "Its threads fill the card", on, patch.object(backend, "subset_sum", with_few_threads(backend))
+        "A subset sum for bit wires", on, patch.object(type(backend), "start_subset_sum", as_general_msm)
     )
     large.compare(
         "Reused buffers",

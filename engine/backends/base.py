@@ -23,6 +23,8 @@ from engine.progress import Progress, silent
 
 Pause = Callable[[], object] | None
 """Called between the steps of a long MSM on a GPU, while none of it runs. It may block."""
+PendingSum = Callable[[], bytes]
+"""Waits for a sum and gives it encoded. It must be called on the stream on which the sum was started."""
 
 SCALAR_BITS = 8 * SCALAR_BYTES
 MAX_POINTS = 2**31
@@ -164,16 +166,24 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    def msm(
+    def start_msm(
         self, group: Group, points: Array, scalars: Array, index: Array = None, pause: Pause = None
-    ) -> bytes:
-        """Σ scalars[i] · points[i], encoded. With `index`, scalar i has point index[i], or none if ABSENT."""
+    ) -> PendingSum:
+        """Σ scalars[i] · points[i]. With `index`, scalar i has point index[i], or none if ABSENT."""
 
     @abstractmethod
+    def start_subset_sum(
+        self, group: Group, points: Array, bits: Array, members: Array, base_bits: Array = None
+    ) -> PendingSum:
+        """The sum of the members' points, each times its bit minus its bit in `base_bits`."""
+
+    def msm(self, group: Group, points: Array, scalars: Array, index: Array = None) -> bytes:
+        return self.start_msm(group, points, scalars, index)()
+
     def subset_sum(
         self, group: Group, points: Array, bits: Array, members: Array, base_bits: Array = None
     ) -> bytes:
-        """The encoded sum of the members' points, each times its bit minus its bit in `base_bits`."""
+        return self.start_subset_sum(group, points, bits, members, base_bits)()
 
     @abstractmethod
     def run_kernel(self, kernel: str, field: str, count: int, *arguments: Any) -> None:

@@ -10,6 +10,7 @@ from engine.backends.base import (
     Backend,
     BaseTable,
     Pause,
+    PendingSum,
     Twiddles,
     check_msm,
     check_ntt,
@@ -58,17 +59,19 @@ class CpuBackend(Backend):
     def subset_sum_bytes(self, group: Group, points: int) -> int:
         return self.msm_bytes(group, points // 256)
 
-    def msm(
+    def start_msm(
         self, group: Group, points: Array, scalars: Array, index: Array = None, pause: Pause = None
-    ) -> bytes:
+    ) -> PendingSum:
         check_msm(points, scalars, index)
         shares = share_msm(len(scalars), self.threads)
-        return host_point("msm", group, points, scalars, index, len(scalars), *shares)
+        total = host_point("msm", group, points, scalars, index, len(scalars), *shares)
+        return lambda: total
 
-    def subset_sum(
+    def start_subset_sum(
         self, group: Group, points: Array, bits: Array, members: Array, base_bits: Array = None
-    ) -> bytes:
-        return host_point("subset_sum", group, points, bits, base_bits, members, len(members))
+    ) -> PendingSum:
+        total = host_point("subset_sum", group, points, bits, base_bits, members, len(members))
+        return lambda: total
 
     def decode_points(self, group: Group, encoded: NDArray[np.uint8], out: Array) -> int | None:
         if encoded.nbytes != out.nbytes:

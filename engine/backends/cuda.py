@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy import uint32 as u32
 
-from engine.backends.base import Backend, Pause, Twiddles, ceil_div, check_msm, check_ntt, log2
+from engine.backends.base import Backend, Pause, PendingSum, Twiddles, ceil_div, check_msm, check_ntt, log2
 from engine.backends.cuda_device import CudaDevice, launch_each
 from engine.backends.cuda_msm import Summation
 from engine.backends.cuda_plan import Planner, Tuning
@@ -76,15 +76,15 @@ class CudaBackend(Backend):
         arguments = (values, u32(log2(len(values))), u32(flag), twiddles.table, u32(twiddles.bits), *levels)
         self.device.launch(kernel, (ceil_div(len(values), 1 << _TILE_BITS), 1), _NTT_THREADS, arguments)
 
-    def msm(
+    def start_msm(
         self, group: Group, points: Array, scalars: Array, index: Array = None, pause: Pause = None
-    ) -> bytes:
+    ) -> PendingSum:
         check_msm(points, scalars, index)
         return Summation(self._planner(group), points, pause).msm(scalars, index)
 
-    def subset_sum(
+    def start_subset_sum(
         self, group: Group, points: Array, bits: Array, members: Array, base_bits: Array = None
-    ) -> bytes:
+    ) -> PendingSum:
         return Summation(self._planner(group), points).subset_sum(bits, members, base_bits)
 
     def run_kernel(self, kernel: str, field: str, count: int, *arguments: Any) -> None:

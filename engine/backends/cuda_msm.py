@@ -7,7 +7,7 @@ import numpy as np
 from numpy import uint32 as u32
 from numpy import uint64 as u64
 
-from engine.backends.base import Pause, ceil_div, host_point
+from engine.backends.base import Pause, PendingSum, ceil_div, host_point
 from engine.backends.cuda_device import launch_each
 from engine.backends.cuda_plan import Planner, Runs, Windows
 from engine.backends.device import Array
@@ -52,7 +52,7 @@ class Summation:
         self._planner, self._points, self._pause = planner, points, pause
         self._device, self._group, self._arrays = planner.device, planner.group, planner.device.arrays
 
-    def msm(self, scalars: Array, index: Array) -> bytes:
+    def msm(self, scalars: Array, index: Array) -> PendingSum:
         count = max(len(scalars), 1)
         windows, sums = self._planner.windows(count), []
         for batch in np.array_split(range(windows.count), ceil_div(windows.count, windows.taken)):
@@ -62,17 +62,21 @@ class Summation:
             filled = self._fill_buckets(listed, len(listed.entries), count, windows.is_affine)
             sums.append(self._weigh_buckets(filled, len(batch), windows.bucket_bits))
             del listed, filled
-        weighted = np.concatenate([self._device.get(groups)[0::2] for groups in sums])
-        return host_point("join_windows", self._group, weighted, windows.count)
+        return lambda: self._join_windows(sums)
 
-    def subset_sum(self, bits: Array, members: Array, base_bits: Array) -> bytes:
+    def subset_sum(self, bits: Array, members: Array, base_bits: Array) -> PendingSum:
         count = len(self._points)
         listed = _Sorted(self._entries(count), self._arrays.zeros(3, u32))
         arguments = (listed.bounds[1:], listed.entries, bits, base_bits, members)
         launch_each(self._device, "list_subset<void>", len(members), *arguments)
         # About half of the bits differ from the base's.
         filled = self._fill_buckets(listed, count // 2, count, self._planner.is_subset_affine(count))
-        return host_point("join_windows", self._group, self._device.get(self._weigh_buckets(filled, 1, 0)), 1)
+        total = self._weigh_buckets(filled, 1, 0)
+        return lambda: self._join_windows([total])
+
+    def _join_windows(self, batches: list[Array]) -> bytes:
+        weighted = np.concatenate([self._device.get(groups)[0::2] for groups in batches])
+        return host_point("join_windows", self._group, weighted, len(weighted))
 
     def _sort(self, scalars: Array, index: Array, windows: Windows, first: int, taken: int) -> _Sorted:
         def launch(kernel: str, count: int, *arguments: Any, rows: int = 1) -> None:

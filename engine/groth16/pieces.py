@@ -31,6 +31,8 @@ class Piece:
     """The wide wires within those words."""
     members: Array = None
     """This maps the bits of those words to the piece's points."""
+    has_bits: bool = False
+    """Whether any of its wires is a bit, and not wide."""
     resident: Array = None
     pinned: Array = None
     read: Reader | None = None
@@ -133,7 +135,8 @@ def _cut(
             count, words = _before(members, end) - first, slice(start, end)
             numbers = slice(_before(circuit.wide, start), _before(circuit.wide, end))
             local = backend.put(members[words] - np.array([0, first], np.uint32))
-            yield Piece(query, first, count, words, numbers, local)
+            has_bits = bool((members[words, 0] & ~circuit.wide[words, 0]).any())
+            yield Piece(query, first, count, words, numbers, local, has_bits)
             start = end
         first += count
 

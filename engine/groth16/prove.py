@@ -1,14 +1,13 @@
 """The prover: from a witness on the device to the sums of a key's queries."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from engine.backends.base import Backend, Pause, Rows, Vector
+from engine.backends.base import Backend, Pause, PendingSum, Rows, Vector
 from engine.backends.device import Array
 from engine.curves import SCALAR_WORDS, Scalars
 from engine.errors import ProofError, UnsatisfiedError
@@ -74,7 +73,6 @@ class Prover:
             self._pins = pins.pop_all()
         self._h_pieces = [piece for piece in pieces if piece.query.name == "h"]
         self._wire_pieces = [piece for piece in pieces if piece.query.name != "h"]
-        self._wire_queries = [query.name for query in key.layout.summed if query.name != "h"]
 
     def close(self) -> None:
         """Unpins the host memory that the plan pinned, if any."""
@@ -97,34 +95,20 @@ class Prover:
 
     def compute(self, batch: Sequence[BatchItem], lane: str = "", urgency: int = 0) -> None:
         """Fills in the items' sums. Calls at the same time need different lanes."""
-        device = self.backend.device
-        device.wait()
-
-        def sum_beside(query: str) -> None:
-            # This stream is more urgent, or each of its short kernels would wait for the whole of a long one.
-            with device.stream(f"{lane} {query}", urgency + 1):
-                self._sum_wires(batch, [query], f"{lane} {query} points", urgency + 1)
-
-        with ThreadPoolExecutor(len(self._wire_queries)) as side:
-            # An MSM ends in steps with few threads, during which the other queries fill the device.
-            beside = [side.submit(sum_beside, query) for query in self._wire_queries if self.runs_beside]
-            if not beside:
-                self._sum_wires(batch, self._wire_queries, f"{lane} wire points", urgency + 1)
-            to_do, unfinished = list(batch), []
-            while to_do:
-                # Cancelled items go first, since they take no time and another job may need their memory.
-                item = to_do.pop(min(range(len(to_do)), key=lambda i: to_do[i].is_wanted()))
-                self._sum_h(item, f"{lane} h points", urgency + 1)
-                unfinished.append(item)
-                if to_do and not all(each.done() for each in beside):
-                    continue
-                for each in beside:
-                    each.result()
-                while unfinished:
-                    item = unfinished.pop(0)
-                    # The next witness may be given this memory before the batch ends.
-                    item.wires = Vector(None)
-                    item.finished()
+        self.backend.device.wait()
+        if not self.runs_beside:
+            self._sum_wires(batch, f"{lane} wire points", urgency + 1)
+        to_do = list(batch)
+        while to_do:
+            # Cancelled items go first, since they take no time and another job may need their memory.
+            item = to_do.pop(min(range(len(to_do)), key=lambda i: to_do[i].is_wanted()))
+            with self._wires_beside(item, lane, urgency + 1) as collect:
+                self._sum_h(item, f"{lane} h points", urgency + 1, meanwhile=collect)
+            for query, share in self._base_sums.items() if item.is_wanted() else ():
+                item.sums[query].append(share)
+            # The next witness may be given this memory before the batch ends.
+            item.wires = Vector(None)
+            item.finished()
 
     def check_witness(self, wires: Vector, sums: Sums) -> None:
         """Explains why these sums gave no valid proof: it raises an error if the witness is at fault."""
@@ -176,7 +160,8 @@ class Prover:
         finally:
             self._spills.append(spill)
 
-    def _sum_h(self, item: BatchItem, stream: str, urgency: int) -> None:
+    def _sum_h(self, item: BatchItem, stream: str, urgency: int, meanwhile: Callable[[], None]) -> None:
+        """`meanwhile` is called while the device works on each piece."""
         if not item.is_wanted():
             return
         self._space.reserve()
@@ -189,36 +174,57 @@ class Prover:
                 for piece, points in pieces:
                     if not item.is_wanted():
                         break
-                    item.sums["h"].append(self._sum_h_piece(item, h, piece, points))
+                    pending = self._start_h_piece(item, h, piece, points)
+                    meanwhile()
+                    item.sums["h"].append(pending())
 
-    def _sum_h_piece(self, item: BatchItem, h: HScalars, piece: Piece, points: Array) -> bytes:
+    def _start_h_piece(self, item: BatchItem, h: HScalars, piece: Piece, points: Array) -> PendingSum:
         scalars, index = h.of_points(self.backend, piece.first, piece.count)
         backend = self._space.backend_for(piece.query, len(scalars))
-        return backend.msm(piece.query.group, points, scalars, index, item.pause)
+        return backend.start_msm(piece.query.group, points, scalars, index, item.pause)
 
-    def _sum_wires(self, batch: Sequence[BatchItem], queries: list[str], stream: str, urgency: int) -> None:
-        """Sums wire queries for the whole batch, so that points which stream are fetched only once."""
+    def _sum_wires(self, batch: Sequence[BatchItem], stream: str, urgency: int) -> None:
+        """Sums the wire queries for the whole batch, so that points which stream are fetched only once."""
         self._space.reserve()
-        chosen = [piece for piece in self._wire_pieces if piece.query.name in queries]
-        with closing(with_points(self.backend, chosen, stream, urgency)) as pieces:
+        with closing(with_points(self.backend, self._wire_pieces, stream, urgency)) as pieces:
             for piece, points in pieces:
                 if not (wanted := [item for item in batch if item.is_wanted()]):
                     break
-                self._sum_wire_piece(wanted, piece, points)
-        for item in batch:
-            for query in queries if self._base_sums and item.is_wanted() else ():
-                item.sums[query].append(self._base_sums[query])
+                for item in wanted:
+                    started = self._start_wire_piece(item, piece, points)
+                    item.sums[piece.query.name] += [pending() for pending in started]
 
-    def _sum_wire_piece(self, items: Sequence[BatchItem], piece: Piece, points: Array) -> None:
+    @contextmanager
+    def _wires_beside(self, item: BatchItem, lane: str, urgency: int) -> Iterator[Callable[[], None]]:
+        """If the wire queries run beside h, starts each on its own stream. The function given waits for them.
+
+        An MSM ends in steps with few threads, during which the others fill the device. One thread starts them
+        all, since several would spend longer handing each other the interpreter's lock.
+        """
+        stream, started = self.backend.device.stream, deque[tuple[str, list[PendingSum]]]()
+
+        def collect() -> None:
+            while started:
+                query, sums = started.popleft()
+                with stream(f"{lane} {query}", urgency):
+                    item.sums[query] += [pending() for pending in sums]
+
+        for piece in self._wire_pieces if self.runs_beside and item.is_wanted() else ():
+            with stream(f"{lane} {piece.query.name}", urgency):
+                started.append((piece.query.name, self._start_wire_piece(item, piece, piece.resident)))
+        yield collect
+        collect()
+
+    def _start_wire_piece(self, item: BatchItem, piece: Piece, points: Array) -> list[PendingSum]:
         query, count = piece.query, piece.numbers.stop - piece.numbers.start
         backend = self._space.backend_for(query, count)
+        bits, numbers = item.wires.bits[piece.words], item.wires.numbers[piece.numbers]
         base_bits = self._base.bits[piece.words] if self._base else None
-        # Kept with the key, the three queries' indices would take 12 bytes for each wide wire.
-        index = backend.ranks(piece.members, self._wide[piece.words], count)
-        for item in items:
-            bits, numbers = item.wires.bits[piece.words], item.wires.numbers[piece.numbers]
-            with item.stage(f"msm_{query.name}"):
-                item.sums[query.name] += [
-                    backend.subset_sum(query.group, points, bits, piece.members, base_bits),
-                    backend.msm(query.group, points, numbers, index, item.pause),
-                ]
+        with item.stage(f"msm_{query.name}"):
+            # Kept with the key, the three queries' indices would take 12 bytes for each wide wire.
+            index = backend.ranks(piece.members, self._wide[piece.words], count)
+            sums = [backend.start_msm(query.group, points, numbers, index, item.pause)]
+            del index
+            if piece.has_bits:
+                sums.append(backend.start_subset_sum(query.group, points, bits, piece.members, base_bits))
+        return sums

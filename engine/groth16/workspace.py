@@ -50,8 +50,7 @@ class WorkSizes:
         ntts, sums = self.with_vectors(MOST_VECTORS), {}
         for query in self._layout.summed:
             summing, scalars = self._whole(self._backend, query, self.span(query), MOST_VECTORS)
-            more = 2 * self.largest_buffer + summing if self.may_run_beside else _with_gaps(summing)
-            sums[query.name] = self.held(query, MOST_VECTORS) + scalars + more
+            sums[query.name] = self.held(query, MOST_VECTORS) + scalars + _with_gaps(summing)
         sums["h"] = max(ntts, sums["h"])
         return sum(sums.values()) if self.may_run_beside else max(sums.values())
 
@@ -102,7 +101,7 @@ class Workspace:
         self.size = max(sizes.with_vectors(1), min(size, sizes.most))
         self.vectors = max(n for n in range(1, MOST_VECTORS + 1) if sizes.with_vectors(n) <= self.size)
         """How many vectors of the domain's size the device holds at once. With one, another is spilled."""
-        self.runs_beside = sizes.may_run_beside and self.size == sizes.most
+        self.runs_beside = sizes.may_run_beside and self.size == sizes.most and resident >= points
         """Whether each wire query gets a stream of its own."""
         self._h_streams = resident < points
         self._wires_stream = resident < points - layout.queries["h"].size
@@ -114,8 +113,7 @@ class Workspace:
 
     def buffer_bytes(self, query: Query) -> int:
         """The size of each of the two buffers through which the query would stream."""
-        largest = self._sizes.largest_buffer
-        return largest if self.runs_beside else max(_SMALLEST_BUFFER, min(largest, self._free(query) // 4))
+        return max(_SMALLEST_BUFFER, min(self._sizes.largest_buffer, self._free(query) // 4))
 
     def longest_piece(self, query: Query) -> int:
         """The most points, and the most scalars, that can be summed at once."""

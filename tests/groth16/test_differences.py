@@ -159,13 +159,13 @@ def test_a_batch_under_any_plan(fast_backend, small, resident, pinned):
 
 
 def test_only_the_rows_that_differ_have_a_scalar(fast_backend, small, monkeypatch):
-    (circuit, key), counts, msm = small, [], fast_backend.msm
+    (circuit, key), counts, msm = small, [], fast_backend.start_msm
 
     def counting(group, points, scalars, *others):
         counts.extend([len(scalars)] * (len(points) == circuit.domain))
         return msm(group, points, scalars, *others)
 
-    monkeypatch.setattr(fast_backend, "msm", counting)
+    monkeypatch.setattr(fast_backend, "start_msm", counting)
     for secret in (3**150, 3**150 ^ 2**200, 5**100):
         assert_proves(fast_backend, key, *small_witness(circuit, secret))
     assert 0 == counts[0] < counts[1] < counts[2] < circuit.rows

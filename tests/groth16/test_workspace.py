@@ -80,8 +80,9 @@ def test_the_cuda_kernels_give_each_piece_the_same_scalars_and_index(emulated, c
             values = to_integers(backend.get(scalars))
             found.extend((seen[0] + i, k) for i, k in zip(places, values, strict=True) if i < len(points))
             seen[0] += len(points)
+            return bytes
 
-        seen, recording.msm, recording.subset_sum = [0], record, lambda *_: None
+        seen, recording.start_msm, recording.start_subset_sum = [0], record, lambda *_: bytes
         prover = load(recording, key, vectors)
         prover.sums(prover.upload(witness))
         return found
