@@ -127,7 +127,8 @@ class Planner:
 
     def msm_bytes(self, points: int, windows: Windows) -> int:
         entries, buckets = points * windows.taken, windows.taken << windows.bucket_bits
-        groups = buckets >> self.group_bits(windows.taken, windows.bucket_bits)
+        # A batch of fewer windows may have more groups, which are smaller.
+        groups = min(buckets, max(2 * self._resident(_SUM_BLOCKS), buckets >> _LARGEST_GROUP_BITS))
         adding = self._adding_bytes(entries, entries, buckets + 4 * groups, windows.is_affine)
         return 8 * buckets + max(12 * entries, adding)
 

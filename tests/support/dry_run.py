@@ -46,13 +46,15 @@ class CountingCard(Host):
     """`held` and `peak` count bytes by kind: "lasting", "small" and "work"."""
 
     multiprocessors, bandwidth = 132, 12.8
+    listed_share = 1
+    """How much of their room the entries of a sum fill."""
 
     def __init__(self):
         super().__init__("cuda (dry)")
         self.arrays = SimpleNamespace(
             empty=self._empty,
             zeros=self._empty,
-            cumsum=lambda array, dtype, out=None: self._empty(len(array), dtype),
+            cumsum=lambda array, dtype, out=None: self._empty(len(array), dtype) if out is None else out,
         )
         self.held, self.peak = (dict.fromkeys(("lasting", "small", "work"), 0) for _ in range(2))
         self.block, self._is_lasting, self._most_entries = None, False, 0
@@ -79,8 +81,9 @@ class CountingCard(Host):
 
     def get(self, array):
         self.copied_bytes += array.nbytes
-        # A single number is a count of sorted entries, which at worst fill the room that they were given.
-        return np.full(array.shape, self._most_entries if array.shape == (1,) else 0, array.dtype)
+        # A single number is a count of sorted entries.
+        count = int(self._most_entries * self.listed_share)
+        return np.full(array.shape, count if array.shape == (1,) else 0, array.dtype)
 
     def copy_in(self, array, host):
         assert array.nbytes == host.nbytes
