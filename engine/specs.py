@@ -1,6 +1,6 @@
 """The one interface through which the pipeline sees every kind of proof."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Protocol, runtime_checkable
 
@@ -26,13 +26,6 @@ class Encoded:
     proof: bytes | dict[str, Any]
     public: list[str] | None = None
     """The public inputs, where the sender of the job does not know them."""
-
-
-FinalStage = Callable[[bytes, list[int]], Encoded]
-"""Makes a job's result from its partitions' proofs, one after another, and the first one's public inputs.
-
-It runs in a verification worker, which imports it by name.
-"""
 
 
 class Aggregation(Protocol):
@@ -62,9 +55,8 @@ class JobShape:
     circuit: str
     partitions: int
     note: str | None
-    final_stage: FinalStage
     aggregation: Aggregation | None = None
-    """It takes the place of `final_stage`."""
+    """It takes the place of `JobSpec.encode`."""
 
 
 class Task(Protocol):
@@ -119,6 +111,8 @@ class JobSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Whether `dev` changes the keys of its proofs."""
     has_private_inputs: ClassVar[bool] = True
     """Whether its inputs are secrets. Then no plain hash of them is published, and none outlasts its job."""
+    has_shape_in_inputs: ClassVar[bool] = True
+    """Whether its circuit or its partitions depend on its inputs. If not, making its task reads no file."""
     has_public_file: ClassVar[bool] = False
     """Whether its public inputs are saved in a file of their own, beside the proof."""
     input_field: ClassVar[str | None] = None
@@ -135,7 +129,10 @@ class JobSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @staticmethod
     def encode(proof: bytes, public_inputs: list[int]) -> Encoded:
-        """The kind's `FinalStage`."""
+        """Makes a job's result from its partitions' verified proofs and the first one's public inputs.
+
+        It runs in the engine's own process, and so must be quick.
+        """
         return Encoded(proof)
 
     @staticmethod

@@ -37,6 +37,7 @@ class CircomJob(JobSpec, frozen=True):
     circuit: Annotated[str, Meta(max_length=255)]
 
     has_dev_keys: ClassVar[bool] = False
+    has_shape_in_inputs: ClassVar[bool] = False
     has_public_file: ClassVar[bool] = True
     input_field: ClassVar[str | None] = "signals"
 

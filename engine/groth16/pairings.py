@@ -1,7 +1,7 @@
 """Single points and pairings, for assembling and verifying proofs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from engine.errors import InputError
 
 Point = Any
 """In whatever form its `Pairing` keeps it."""
+Comparison = Callable[[Sequence[Point], Sequence[Point]], bool]
+"""Whether the pairings of these points of G1 and G2 multiply to a value that was fixed earlier."""
 
 _OFF_THE_CURVE = "not a point on the curve"
 _FEWEST_FOR_BUCKETS = 8
@@ -45,6 +47,15 @@ class Pairing(ABC):
 
     def bytes_in_proof(self, group: Group) -> int:
         return group.point_bytes
+
+    def computed_product(self, g1: Sequence[Point], g2: Sequence[Point]) -> Comparison:
+        """As `deferred_product`, but a curve does now whatever makes the comparison quicker."""
+        return self.deferred_product(g1, g2)
+
+    def deferred_product(self, g1: Sequence[Point], g2: Sequence[Point]) -> Comparison:
+        """Compares with the product of these pairs' pairings, in one check of all the pairs."""
+        negated = [self.negate(point) for point in g1]
+        return lambda other_g1, other_g2: self.pairing_check([*other_g1, *negated], [*other_g2, *g2])
 
     @abstractmethod
     def encode(self, group: Group, point: Point) -> bytes: ...
@@ -134,6 +145,10 @@ class _Bls12381(Pairing):
 
     def pairing_check(self, g1: Sequence[Point], g2: Sequence[Point]) -> bool:
         return GT.pairing_check(list(g1), list(g2))
+
+    def computed_product(self, g1: Sequence[Point], g2: Sequence[Point]) -> Comparison:
+        product = GT.multi_pairing(list(g1), list(g2))
+        return lambda other_g1, other_g2: GT.multi_pairing(list(other_g1), list(other_g2)) == product
 
     def decode_unchecked(self, group: Group, data: bytes) -> Point:
         try:

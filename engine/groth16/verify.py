@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from engine.curves import Group
 from engine.errors import InputError, ProofError
-from engine.groth16.pairings import Pairing, Point
+from engine.groth16.pairings import Comparison, Pairing, Point
 
 if TYPE_CHECKING:
     from engine.specs import Task
@@ -63,7 +63,7 @@ def check_inputs(key: Verifier, inputs: Sequence[int]) -> None:
 
 def verify(key: Verifier, inputs: Sequence[int], proof: bytes) -> None:
     """Raises ProofError unless the proof is valid. `inputs` leaves out the constant one."""
-    verify_with_sum(key, sum_inputs(key, inputs), proof)
+    verify_against(key, statement_of(key, sum_inputs(key, inputs)), proof)
 
 
 def sum_inputs(key: Verifier, inputs: Sequence[int]) -> Point:
@@ -72,10 +72,18 @@ def sum_inputs(key: Verifier, inputs: Sequence[int]) -> Point:
     return key.pairing.msm(key.pairing.curve.g1, key.inputs, [1, *inputs])
 
 
-def verify_with_sum(key: Verifier, input_sum: Point, proof: bytes) -> None:
-    a, b, c = read_proof(pairing := key.pairing, proof)
-    g1 = [pairing.negate(a), key.alpha_g1, input_sum, c]
-    if not pairing.pairing_check(g1, [b, key.beta_g2, key.gamma_g2, key.delta_g2]):
+def statement_of(key: Verifier, input_sum: Point, is_ahead: bool = False) -> Comparison:
+    """The side of the equation that needs no proof: e(α, β) · e(inputs, γ).
+
+    Computing it ahead costs a final exponentiation of its own, and so pays only while the proof is awaited.
+    """
+    fix = key.pairing.computed_product if is_ahead else key.pairing.deferred_product
+    return fix([key.alpha_g1, input_sum], [key.beta_g2, key.gamma_g2])
+
+
+def verify_against(key: Verifier, statement: Comparison, proof: bytes) -> None:
+    a, b, c = read_proof(key.pairing, proof)
+    if not statement([a, key.pairing.negate(c)], [b, key.delta_g2]):
         raise ProofError("the pairing check fails")
 
 

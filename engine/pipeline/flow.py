@@ -1,21 +1,24 @@
 """The way of one job, from its stored inputs to its result."""
 
 import asyncio
+from contextlib import nullcontext
 
 from engine import clock
+from engine.catalog import KINDS
 from engine.concurrency.tasks import all_of
 from engine.jobs.job import Job, Partition
-from engine.jobs.payload import JobInputs
+from engine.jobs.payload import JobInputs, read_task
 from engine.pipeline.attempts import PoolCaller
 from engine.pipeline.executor import Executor, PartitionTask
 from engine.processes.parent import ChildProcess
 from engine.processes.pool import call_or_kill
 from engine.scheduling.budget import PROCESS_BYTES
-from engine.specs import Aggregation, Encoded, JobSpec
+from engine.specs import Aggregation, Encoded, JobShape, JobSpec
 from engine.telemetry.trace import Trace
 from engine.workers.aggregation import AggregationWorker
 from engine.workers.synthesis import SynthesisWorker
-from engine.workers.verification import VerificationWorker
+
+_OWN_LANE = "engine"
 
 
 async def run_job(
@@ -25,9 +28,8 @@ async def run_job(
 
     `admitted` is set whenever a partition begins, since the dispatcher may then open another job.
     """
-    pools, caller = executor.pools, PoolCaller(job, trace, executor.settings.pipeline.attempts)
-
-    job.shape = shape = await caller.call(pools.synthesis, "parse", SynthesisWorker.parse, inputs)
+    caller = PoolCaller(job, trace, executor.settings.pipeline.attempts)
+    job.shape = shape = await _parse(inputs, executor, caller)
 
     async def prove_partitions() -> tuple[bytes, list[int]]:
         """Gives their proofs, one after another, and the first one's public inputs."""
@@ -46,20 +48,22 @@ async def run_job(
 
     if not shape.aggregation:
         proofs, public_inputs = await prove_partitions()
-        if shape.final_stage is JobSpec.encode:
-            # The default stage computes nothing, and is not worth a call to a worker.
-            return shape.final_stage(proofs, public_inputs)
-        return await caller.call(
-            pools.verification,
-            "assembly",
-            VerificationWorker.finish,
-            shape.final_stage,
-            proofs,
-            public_inputs,
-        )
+        encode = KINDS[inputs.payload.kind].encode
+        # The default stage computes nothing, and is not worth a span.
+        with nullcontext() if encode is JobSpec.encode else trace.stage("assembly", _OWN_LANE):
+            return encode(proofs, public_inputs)
     if shape.partitions and not job.unaggregated:
         job.unaggregated, _ = await prove_partitions()
     return await _aggregate(job, shape.aggregation, executor, caller, admitted)
+
+
+async def _parse(inputs: JobInputs, executor: Executor, caller: PoolCaller) -> JobShape:
+    if KINDS[inputs.payload.kind].has_shape_in_inputs:
+        return await caller.call(executor.pools.synthesis, "parse", SynthesisWorker.parse, inputs)
+    caller.trace.end_wait()
+    with caller.trace.stage("parse", _OWN_LANE):
+        task = read_task(executor.catalog, inputs.payload, inputs.spool_folder)
+    return JobShape(task.circuit_name, task.partitions, task.note)
 
 
 async def _aggregate(

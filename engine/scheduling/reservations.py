@@ -148,9 +148,9 @@ class MemoryLedger:
         staying = [key for name, key in device.keys.items() if name in self.permanent - {request.circuit}]
         # Like the key's own tables, these keys' bytes are on the device whatever the plan.
         fixed = need.tables + sum(key.device_bytes for key in staying)
-        host = self._host_room(request, device) - sum(key.pinned_bytes for key in staying)
+        kept_on_host = sum(key.pinned_bytes for key in staying) + _headroom(self.host_budget, shortages)
         if not device.is_card:
-            room = host - fixed - need.most_work - _headroom(self.host_budget, shortages)
+            room = self._host_room(request, device) - kept_on_host - fixed - need.most_work
             return Plan(_within(need.points, room), work=need.most_work)
         critical = max((key.work_bytes + key.footprint.witness for key in staying), default=0)
         room = device.available - fixed - _headroom(device.capacity, shortages, critical)
@@ -165,7 +165,10 @@ class MemoryLedger:
         # A key that had to shrink whenever the node fell idle would be loaded again for every job.
         resident = _within(int(min(need.points, device.idle_key_bytes - fixed)), room)
         work += _within(most - work, room - resident)
-        host -= need.spill_with(work) + _headroom(self.host_budget, shortages)
+        # Asking the host for its free memory takes longer than the rest of an admission.
+        if resident == need.points:
+            return Plan(resident, 0, work)
+        host = self._host_room(request, device) - kept_on_host - need.spill_with(work)
         return Plan(resident, _within(need.points - resident, host), work)
 
     def _work_limits(self, request: ResourceRequest, device: Device) -> tuple[int, int]:

@@ -40,8 +40,7 @@ class SynthesisWorker:
         if task.partitions:
             # The circuit is compiled here if need be, or else each of the job's partitions would compile it.
             self._catalog.circuit(task.circuit_name)
-        encode = KINDS[inputs.payload.kind].encode
-        return JobShape(task.circuit_name, task.partitions, task.note, encode, aggregation)
+        return JobShape(task.circuit_name, task.partitions, task.note, aggregation)
 
     def synthesise(self, inputs: JobInputs, partition: int, slot: Slot) -> list[int]:
         """Writes the witness into the slot, and gives the public inputs, which can cost as much again."""

@@ -1,4 +1,4 @@
-"""The worker that turns a device's sums into verified proofs, and those into a job's result."""
+"""The worker that turns a device's sums into verified proofs."""
 
 import functools
 import threading
@@ -10,8 +10,8 @@ from engine import clock
 from engine.errors import InputError, ProofError
 from engine.groth16.assemble import Sums, assemble
 from engine.groth16.keys import VerifyingKey
-from engine.groth16.verify import sum_inputs, verify, verify_with_sum
-from engine.specs import Encoded, FinalStage
+from engine.groth16.pairings import Comparison
+from engine.groth16.verify import statement_of, sum_inputs, verify, verify_against
 
 # A proof takes milliseconds to check, and unpacking a key under 1 µs for each of its bytes.
 _MOST_CPU_SECONDS, _CPU_SECONDS_A_KEY_BYTE = 10, 2e-5
@@ -25,6 +25,7 @@ class VerificationWorker:
 
     def __init__(self) -> None:
         self._key = functools.lru_cache(32)(VerifyingKey.unpack)
+        self._statement = functools.lru_cache(32)(_statement)
         self._cpu_limits: dict[int, float] = {}
         """For the thread of each call, the process's CPU time by which it must have ended."""
 
@@ -38,8 +39,11 @@ class VerificationWorker:
     def sum_inputs(self, key: bytes, public_inputs: list[int]) -> bytes:
         """The part of verification that can be done while the device works."""
         with self._limited(key):
-            pairing = self._key(key).pairing
-            return pairing.encode(pairing.curve.g1, sum_inputs(self._key(key), public_inputs))
+            unpacked = self._key(key)
+            summed = unpacked.pairing.encode(unpacked.pairing.curve.g1, sum_inputs(unpacked, public_inputs))
+            # A product of pairings cannot be sent to another process, so it waits here for the proof.
+            self._statement(unpacked, summed)
+            return summed
 
     def assemble(self, key: bytes, sums: Sums, public_inputs: PublicInputs) -> tuple[bytes, float]:
         """Gives a proof that has passed verification, and the time at which that verification began."""
@@ -56,13 +60,9 @@ class VerificationWorker:
         with self._limited(key):
             unpacked = self._key(key)
             if isinstance(public_inputs, bytes):
-                pairing = unpacked.pairing
-                verify_with_sum(unpacked, pairing.decode(pairing.curve.g1, public_inputs), proof)
+                verify_against(unpacked, self._statement(unpacked, public_inputs), proof)
             else:
                 verify(unpacked, public_inputs, proof)
-
-    def finish(self, stage: FinalStage, proofs: bytes, public_inputs: list[int]) -> Encoded:
-        return stage(proofs, public_inputs)
 
     @contextmanager
     def _limited(self, key: bytes) -> Iterator[None]:
@@ -72,3 +72,7 @@ class VerificationWorker:
             yield
         finally:
             del self._cpu_limits[thread]
+
+
+def _statement(key: VerifyingKey, input_sum: bytes) -> Comparison:
+    return statement_of(key, key.pairing.decode(key.pairing.curve.g1, input_sum), is_ahead=True)

@@ -42,6 +42,9 @@ def test_inputs_that_were_summed_ahead_bind_the_proof_as_the_inputs_do(vectors):
     key, ((proof, inputs), *_) = vectors
     worker = VerificationWorker()
     worker.verify(key.packed, worker.sum_inputs(key.packed, inputs), proof)
+    VerificationWorker().verify(key.packed, worker.sum_inputs(key.packed, inputs), proof)
+    with pytest.raises(ProofError, match="pairing"):
+        worker.verify(key.packed, worker.sum_inputs(key.packed, inputs), replaced(proof, "C", proof[:48]))
     with pytest.raises(ProofError, match="pairing"):
         worker.verify(key.packed, worker.sum_inputs(key.packed, [inputs[0] ^ 1, *inputs[1:]]), proof)
     with pytest.raises(ProofError, match="outside the field"):

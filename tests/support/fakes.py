@@ -25,7 +25,7 @@ from engine.errors import DeviceError, DeviceMemoryError, InputError
 from engine.filecoin.circuits import load_circuit
 from engine.jobs.requests import Inline, Request
 from engine.progress import waiting_for_another_process
-from engine.specs import JobShape, JobSpec
+from engine.specs import JobShape
 from engine.workers.classes import WorkerClasses
 from engine.workers.device import DeviceWorker
 from engine.workers.synthesis import SynthesisWorker
@@ -112,7 +112,7 @@ class FakeSynthesiser(SynthesisWorker):
 
     def parse(self, inputs):
         script = json.loads(script_bytes(inputs))
-        return JobShape(script["circuit"], script["partitions"], None, JobSpec.encode)
+        return JobShape(script["circuit"], script["partitions"], None)
 
     def synthesise(self, inputs, partition, slot):
         script, stage = json.loads(script_bytes(inputs)), Stage()

@@ -9,7 +9,7 @@ import numpy as np
 from engine.catalog import Catalog
 from engine.config import Settings
 from engine.jobs.payload import read_task
-from engine.specs import JobShape, JobSpec
+from engine.specs import JobShape
 from support.fakes import FAKE, SCRIPT_BYTES, FakeSynthesiser
 
 
@@ -24,7 +24,7 @@ class ParsingSynthesiser(FakeSynthesiser):
         payload, folder = inputs.payload, inputs.spool_folder
         task = read_task(Catalog.of(Settings()), payload, folder)
         (folder.parent / payload.digest()).write_text(fingerprint(task))
-        return JobShape("wpost-2k", task.partitions, task.note, JobSpec.encode)
+        return JobShape("wpost-2k", task.partitions, task.note)
 
     def synthesise(self, inputs, partition, slot):
         payload, folder = inputs.payload, inputs.spool_folder
