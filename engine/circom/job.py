@@ -21,6 +21,7 @@ from engine.circom.documents import proof_document, read_proof_document
 from engine.circom.generator import Generator
 from engine.circom.zkey import Zkey, ZkeySource
 from engine.config import Circom, CircuitFiles
+from engine.cores import share_out
 from engine.curves import SCALAR_BYTES, Scalars, curve_of, to_integers
 from engine.errors import InputError, UnusableKeyError, about, about_key
 from engine.groth16.keys import VerifyingKey
@@ -29,6 +30,7 @@ from engine.r1cs.witness import Witness
 from engine.specs import Encoded, JobSpec, Source
 
 _SOURCES = hash_sources("curves.py", "r1cs/*.py", "circom/rows.py", "circom/zkey.py")
+_VALUES_FOR_A_THREAD = 2**18
 
 
 class CircomJob(JobSpec, frozen=True):
@@ -180,7 +182,8 @@ class CircomTask:
     def witness(self, circuit: Circuit, partition: int, out: Witness | None = None) -> Witness:
         if out is None:
             return Witness(np.zeros(len(circuit.wide), np.uint32), self._values.copy())
-        out.bits[:], out.numbers[:] = 0, self._values
+        out.bits[:], values = 0, self._values
+        share_out(lambda part: np.copyto(out.numbers[part], values[part]), len(values), _VALUES_FOR_A_THREAD)
         return out
 
     @property

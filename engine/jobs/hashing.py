@@ -1,13 +1,14 @@
 """Hashing an input when its job arrives, and checking it against that when it is read.
 
 SHA-256 runs on one core, and a large input would wait for it twice. So each piece of such an input is hashed
-too, beside the whole, and the check hashes the pieces on all the cores.
+too, and the check hashes the pieces on all the cores. Only a digest that must last needs a hash of the whole.
 """
 
 import hashlib
-import itertools
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO
 from typing import NamedTuple
 
 from engine.cores import share_out
@@ -15,33 +16,72 @@ from engine.cores import share_out
 PIECE_BYTES = 2**21
 """Stored jobs hold the hashes of pieces of this size."""
 
+ReadAt = Callable[[int, int], bytes | memoryview]
+"""Gives so many bytes from an offset, or fewer at the end. Several threads may call it at once."""
+
 
 class Hashes(NamedTuple):
     """What one pass over an input finds. An input of a single piece has no `pieces`."""
 
     size: int
     sha256: str
+    """Empty if the pieces' hashes stand for it."""
     pieces: list[str]
 
 
-def hash_stream(read: Callable[[int], bytes]) -> Hashes:
-    """`read` gives the next so many bytes, or fewer at the end."""
-    if len(first := read(PIECE_BYTES)) < PIECE_BYTES:
-        return Hashes(len(first), _sha256(first), [])
+def memory_reader(data: bytes) -> ReadAt:
+    return lambda size, offset: memoryview(data)[offset : offset + size]
+
+
+def file_reader(descriptor: int) -> ReadAt:
+    def read(size: int, offset: int) -> bytes:
+        data = b""
+        # A network's file system may give less than was asked for before the end.
+        while len(data) < size and (more := os.pread(descriptor, size - len(data), offset + len(data))):
+            data += more
+        return data
+
+    return read
+
+
+def hash_whole(read: ReadAt) -> Hashes:
+    if len(piece := read(PIECE_BYTES, 0)) < PIECE_BYTES:
+        return Hashes(len(piece), _sha256(piece), [])
     whole, size, pieces = hashlib.sha256(), 0, []
     with ThreadPoolExecutor(1) as beside:
-        for piece in itertools.chain([first], iter(lambda: read(PIECE_BYTES), b"")):
+        while piece:
             updated = beside.submit(whole.update, piece)
             pieces.append(_sha256(piece))
             size += len(piece)
+            piece = read(PIECE_BYTES, size)
             updated.result()
     return Hashes(size, whole.hexdigest(), pieces)
 
 
-def is_unchanged(data: bytes, sha256: str, pieces: list[str]) -> bool:
-    if not pieces:
-        return _sha256(data) == sha256
-    return share_out(lambda part: _sha256(memoryview(data)[part]), len(data), PIECE_BYTES) == pieces
+def hash_pieces(read: ReadAt, size: int) -> Hashes:
+    """As `hash_whole`, but a large input has only its pieces hashed, on all the cores."""
+    if size <= PIECE_BYTES:
+        return hash_whole(read)
+    pieces = share_out(lambda part: _sha256(read(part.stop - part.start, part.start)), size, PIECE_BYTES)
+    return Hashes(size, "", pieces)
+
+
+def read_unchanged(descriptor: int, offset: int, hashes: Hashes) -> bytes | None:
+    """The input that lies at this offset of a file, or None if that is not what was hashed."""
+    # A BytesIO lends out its memory to be filled, and then gives it as bytes with no copy.
+    data = BytesIO(bytes(hashes.size))
+
+    def read(part: slice) -> str | None:
+        with data.getbuffer() as whole, whole[part] as piece:
+            filled = 0
+            while filled < len(piece):
+                if not (count := os.preadv(descriptor, [piece[filled:]], offset + part.start + filled)):
+                    return None
+                filled += count
+            return _sha256(piece)
+
+    found = share_out(read, hashes.size, PIECE_BYTES if hashes.pieces else hashes.size)
+    return data.getvalue() if found == (hashes.pieces or [hashes.sha256]) else None
 
 
 def _sha256(data: bytes | memoryview) -> str:

@@ -9,7 +9,7 @@ import re
 import stat
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from io import BufferedReader, BytesIO
+from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,15 @@ from msgspec import Struct
 from engine.catalog import KINDS, Catalog
 from engine.config import Settings
 from engine.errors import InputError, about
-from engine.jobs.hashing import hash_stream, is_unchanged
+from engine.jobs.hashing import (
+    Hashes,
+    ReadAt,
+    file_reader,
+    hash_pieces,
+    hash_whole,
+    memory_reader,
+    read_unchanged,
+)
 from engine.jobs.requests import MAX_INPUT_BYTES, Inline, Request, as_text
 from engine.specs import Source, Task
 
@@ -39,6 +47,7 @@ class Input(Struct, omit_defaults=True):
     name: str
     size: int
     sha256: str
+    """Empty for a large input of a job whose digest need not last. No store on disk holds such a job."""
     path: bytes | None
     """None for an input that came inline. Those lie in the job's spool file, one after another."""
     pieces: list[str] = []
@@ -65,7 +74,7 @@ class Payload(Struct):
         described = [
             self.kind,
             KINDS[self.kind].canonical(self.fields),
-            [item.sha256 for item in self.inputs],
+            [item.sha256 or item.pieces for item in self.inputs],
         ]
         return hashlib.sha256(msgspec.json.encode(described, order="sorted")).hexdigest()
 
@@ -89,8 +98,11 @@ class Excerpt:
     """The payload's inputs, one after another."""
 
 
-def hash_inputs(request: Request, folders: Folders) -> Payload:
-    """Checks the inputs' places and sizes and hashes them. It stores nothing."""
+def hash_inputs(request: Request, folders: Folders, must_last: bool = True) -> Payload:
+    """Checks the inputs' places and sizes and hashes them. It stores nothing.
+
+    Unless it `must_last`, the digest of a large input is quicker to make, and is not the usual one.
+    """
     _check_sizes(request, folders)
     inputs, room = [], MAX_INPUT_BYTES
     for number, item in enumerate(request.inputs):
@@ -98,20 +110,20 @@ def hash_inputs(request: Request, folders: Folders) -> Payload:
         with about(name):
             if isinstance(item, Inline):
                 _check_room(len(item.base64), room)
-                size, sha256, pieces = hash_stream(BytesIO(item.base64).read)
+                size, sha256, pieces = _hash(memory_reader(item.base64), len(item.base64), must_last)
                 inputs.append(Input(name, size, sha256, None, pieces))
             else:
-                inputs.append(_hash_file(name, item, folders, room))
+                inputs.append(_hash_file(name, item, folders, room, must_last))
         room -= inputs[-1].size
     return Payload(request.kind, request.fields, inputs)
 
 
-async def hash_without_blocking(request: Request, folders: Folders) -> Payload:
+async def hash_without_blocking(request: Request, folders: Folders, must_last: bool) -> Payload:
     """As `hash_inputs`, on a thread unless the inputs are few, small and in memory."""
     is_few_inline = len(request.inline) == len(request.inputs) <= _MOST_INPUTS_AT_ONCE
     if is_few_inline and sum(map(len, request.inline)) <= _MOST_HASHED_AT_ONCE:
-        return hash_inputs(request, folders)
-    return await asyncio.to_thread(hash_inputs, request, folders)
+        return hash_inputs(request, folders, must_last)
+    return await asyncio.to_thread(hash_inputs, request, folders, must_last)
 
 
 def task_of(request: Request, catalog: Catalog | None = None) -> Task:
@@ -159,9 +171,9 @@ class _Sources(Sequence[Source]):
 
 def _read(item: Input, path: Path, offset: int) -> bytes:
     with about(item.name), _open_regular(path) as file:
-        file.seek(offset)
-        data = file.read(item.size)
-        if not is_unchanged(data, item.sha256, item.pieces):
+        if (
+            data := read_unchanged(file.fileno(), offset, Hashes(item.size, item.sha256, item.pieces))
+        ) is None:
             raise InputError("has changed since the job was submitted")
         return data
 
@@ -187,15 +199,19 @@ def _name_before_found(kind: str, number: int, path: Path) -> str:
     return name if KINDS[kind].has_private_inputs else f"{name}, and ends in {path.name[-_QUOTED_ENDING:]}"
 
 
-def _hash_file(name: str, path: Path, folders: Folders, room: int) -> Input:
+def _hash_file(name: str, path: Path, folders: Folders, room: int, must_last: bool) -> Input:
     _check_folder(Path(os.path.realpath(path)), folders)
     with _open_regular(path) as file:
         # The file that was opened is checked too, in case a link changed in between.
         opened = Path(f"/proc/self/fd/{file.fileno()}").readlink()
         _check_folder(opened, folders)
-        _check_room(os.fstat(file.fileno()).st_size, room)
-        size, sha256, pieces = hash_stream(file.read)
+        _check_room(size := os.fstat(file.fileno()).st_size, room)
+        size, sha256, pieces = _hash(file_reader(file.fileno()), size, must_last)
         return Input(name, size, sha256, bytes(opened), pieces)
+
+
+def _hash(read: ReadAt, size: int, must_last: bool) -> Hashes:
+    return hash_whole(read) if must_last else hash_pieces(read, size)
 
 
 def _open_regular(path: Path) -> BufferedReader:

@@ -18,7 +18,7 @@ from engine.concurrency.rank import BackgroundRequest
 from engine.concurrency.tasks import Level, TaskOwner, first_of
 from engine.config import Settings
 from engine.errors import CuzkError, InputError, UnavailableError, as_cuzk_error
-from engine.jobs.digests import Digests
+from engine.jobs.digests import Digests, has_private_inputs
 from engine.jobs.messages import HostStatus, JobReport, NodeState, Priority, Status
 from engine.jobs.orders import HistoryFilter
 from engine.jobs.payload import Folders, Payload, hash_without_blocking
@@ -74,6 +74,7 @@ class Engine:
         if is_temporary:
             settings = replace(settings, preload_winning=False)
         self.settings, self._is_temporary = settings, is_temporary
+        self._has_lasting_key = not is_temporary or digests is not None
         self._events = events = EventBus()
         self.tasks = tasks = TaskOwner(events.notice)
         """Owns the engine's background tasks, and those of whatever serves it."""
@@ -199,12 +200,16 @@ class Engine:
         """
         arrived = arrived or clock.now()
         try:
-            payload = hashed or await hash_without_blocking(request, folders)
+            payload = hashed or await hash_without_blocking(request, folders, self._digest_must_last(request))
             # A job that is in the store must be in the queue too, even if its caller has gone.
             return await self.tasks.shield("intake", self._intake.take(request, payload, arrived, may_defer))
         except Exception as error:
             self.note_refusal(request.kind, request.id, as_cuzk_error(error))
             raise
+
+    def _digest_must_last(self, request: Request) -> bool:
+        """A digest is never met again if its job is transient, or if its key ends with the engine."""
+        return not request.is_transient and (self._has_lasting_key or not has_private_inputs(request.kind))
 
     async def prove_transient(self, request: Request) -> JobReport:
         """Gives the result of a job that is always new, whose inline inputs are never written to disk.

@@ -58,7 +58,7 @@ async def run_job(
 
 
 async def _parse(inputs: JobInputs, executor: Executor, caller: PoolCaller) -> JobShape:
-    if KINDS[inputs.payload.kind].has_shape_in_inputs:
+    if executor.pools.must_parse(inputs.payload.kind):
         return await caller.call(executor.pools.synthesis, "parse", SynthesisWorker.parse, inputs)
     caller.trace.end_wait()
     with caller.trace.stage("parse", _OWN_LANE):

@@ -7,20 +7,22 @@ import stat
 import threading
 
 import pytest
-from support.engines import until
-from support.fakes import scripted
+from support.engines import settings_for, until
+from support.fakes import FAKE, scripted
 from support.paths import DATA
 from support.stores import add, task_in
 
 from engine.config import Jobs
 from engine.errors import InputError
 from engine.jobs.database import StateFolder, StoreError
+from engine.jobs.digests import Digests
 from engine.jobs.hashing import PIECE_BYTES
 from engine.jobs.messages import JobReport, Priority, State
 from engine.jobs.payload import hash_inputs, read_inputs
 from engine.jobs.records import Entry
 from engine.jobs.requests import Inline, Request
 from engine.jobs.store import Store
+from engine.pipeline.engine import Engine
 
 
 @pytest.fixture
@@ -52,17 +54,43 @@ async def test_a_path_is_recorded_and_a_change_to_it_is_noticed(store, tmp_path)
 
 
 @pytest.mark.parametrize("size", [PIECE_BYTES - 1, PIECE_BYTES, 2 * PIECE_BYTES + 1])
-def test_a_change_to_any_piece_of_a_large_input_is_noticed(tmp_path, size):
-    (path := tmp_path / "c1").write_bytes(data := os.urandom(size))
-    payload = hash_inputs(Request("porep", [path]), None)
-    assert payload.inputs[0].sha256 == hashlib.sha256(data).hexdigest()
-    assert hash_inputs(Request("porep", [Inline(data)]), None).digest() == payload.digest()
+@pytest.mark.parametrize("must_last", [True, False])
+def test_a_change_to_any_piece_of_a_large_input_is_noticed(tmp_path, size, must_last):
+    (path := tmp_path / "c1").write_bytes(data := os.urandom(size - 1) + bytes(1))
+    payload = hash_inputs(Request("porep", [path]), None, must_last)
+    if must_last:
+        assert payload.inputs[0].sha256 == hashlib.sha256(data).hexdigest()
+    assert hash_inputs(Request("porep", [Inline(data)]), None, must_last).digest() == payload.digest()
     assert read_inputs(payload, tmp_path)[0].data == data
     flipped = [data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :] for at in (0, size // 2, size - 1)]
     for changed in [*flipped, data[:-1], b""]:
         path.write_bytes(changed)
+        assert hash_inputs(Request("porep", [path]), None, must_last).digest() != payload.digest()
         with pytest.raises(InputError, match="c1: has changed since"):
             read_inputs(payload, tmp_path)[0]
+
+
+def test_an_input_is_read_whole_from_a_file_system_that_gives_little_at_a_time(tmp_path, monkeypatch):
+    (path := tmp_path / "c1").write_bytes(data := os.urandom(PIECE_BYTES + 5000))
+    expected, pread, preadv = (
+        hash_inputs(Request("porep", [Inline(data)]), None).digest(),
+        os.pread,
+        os.preadv,
+    )
+    monkeypatch.setattr(os, "pread", lambda file, size, at: pread(file, min(size, 2**16), at))
+    monkeypatch.setattr(os, "preadv", lambda file, into, at: preadv(file, [into[0][: 2**16]], at))
+    assert (payload := hash_inputs(Request("porep", [path]), None)).digest() == expected
+    assert read_inputs(payload, tmp_path)[0].data == data
+
+
+@pytest.mark.parametrize(("kind", "is_temporary"), [("circom", False), ("porep", True), ("circom", True)])
+async def test_a_large_inputs_digest_is_the_usual_one_wherever_it_can_be_met_again(
+    tmp_path, kind, is_temporary
+):
+    request = Request(kind, [Inline(bytes(2 * PIECE_BYTES))], {"circuit": "c"} if kind == "circom" else {})
+    digests = Digests() if kind == "circom" and is_temporary else None
+    async with Engine(settings_for(tmp_path), FAKE, is_temporary=is_temporary, digests=digests) as engine:
+        assert (await engine.submit(request)).digest == engine.digests.of(hash_inputs(request, None))
 
 
 async def test_changes_that_wait_together_take_one_commit_and_fail_alone(store, tmp_path):

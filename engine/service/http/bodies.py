@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from http import HTTPStatus
+from io import BytesIO
 
 from aiohttp import web
 
@@ -40,20 +41,23 @@ class Bodies:
             self._sizes.pop(call, None)
 
     async def _receive(self, call: object, request: web.Request) -> bytes:
-        body = bytearray()
+        # Unlike a bytearray, this becomes bytes with no copy.
+        body, loop = BytesIO(), asyncio.get_running_loop()
         try:
-            while part := await asyncio.wait_for(request.content.readany(), IDLE_SECONDS):
-                body += part
-                # A body that is sent in chunks states no length.
-                if len(body) > self._sizes[call]:
-                    self._reserve(call, len(body))
+            async with asyncio.timeout(IDLE_SECONDS) as stall:
+                while part := await request.content.readany():
+                    body.write(part)
+                    # A body that is sent in chunks states no length.
+                    if body.tell() > self._sizes[call]:
+                        self._reserve(call, body.tell())
+                    stall.reschedule(loop.time() + IDLE_SECONDS)
         except TimeoutError:
             raise RequestError(
                 HTTPStatus.REQUEST_TIMEOUT, f"the body stalled for {IDLE_SECONDS:g} s"
             ) from None
         except (web.RequestPayloadError, ConnectionError):
             raise InputError("the body is cut short, or its chunks are malformed") from None
-        return bytes(body)
+        return body.getvalue()
 
     def _reserve(self, call: object, size: int) -> None:
         if size > self._largest:
