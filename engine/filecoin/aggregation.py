@@ -9,6 +9,7 @@ from engine.filecoin.parameters import Parameters
 from engine.filecoin.seal import Seal, Variant
 from engine.groth16.keys import VerifyingKey
 from engine.groth16.snarkpack.prove import aggregate, memory_for
+from engine.groth16.snarkpack.srs import Srs
 from engine.groth16.snarkpack.vectors import PAIRING
 from engine.groth16.snarkpack.verify import verify_aggregate
 from engine.groth16.verify import proof_bytes, verify
@@ -37,11 +38,11 @@ class SealAggregation:
         self.parameters.srs(self._count)
 
     def make(self, proofs: bytes) -> bytes:
-        key, srs = self._key(), self.parameters.srs(self._count)
+        key, srs = self._keys()
         proofs += b"".join(filter(None, self.given.values()))
         try:
             data = aggregate(srs, proofs, self._context, self.version).to_bytes()
-            self._verify(data, self.version)
+            self._verify(key, srs, data, self.version)
         except (InputError, ProofError) as error:
             # Checking the proofs one by one takes longer than aggregating them, so it is done only now.
             self._check_given(key)
@@ -56,17 +57,17 @@ class SealAggregation:
                 "these are circuit proofs, and the job's result is their aggregate. "
                 'Give --no-aggregate, or "aggregate": false'
             )
+        key, srs = self._keys()
         try:
-            self._verify(data, self.version)
+            self._verify(key, srs, data, self.version)
         except ProofError as error:
             try:
-                self._verify(data, other := 3 - self.version)
+                self._verify(key, srs, data, other := 3 - self.version)
             except ProofError:
                 raise error from None
             raise ProofError(f"it is of SnarkPack version {other}, and the job's is {self.version}") from None
 
-    def _verify(self, data: bytes, version: int) -> None:
-        key, srs = self._key(), self.parameters.srs(self._count)
+    def _verify(self, key: VerifyingKey, srs: Srs, data: bytes, version: int) -> None:
         inputs = itertools.chain.from_iterable(map(Seal.all_public_inputs, self.seals))
         verify_aggregate(key, srs, inputs, self._count, data, self._context, version)
 
@@ -81,8 +82,10 @@ class SealAggregation:
         parts = (seal.seed + seal.comm_r if has_seeds else seal.comm_r for seal in self.seals)
         return hashlib.sha256(b"".join(parts)).digest()
 
-    def _key(self) -> VerifyingKey:
-        return self.parameters.verifying_key(self.seals[0].proof.circuit_name)
+    def _keys(self) -> tuple[VerifyingKey, Srs]:
+        return self.parameters.verifying_key(self.seals[0].proof.circuit_name), self.parameters.srs(
+            self._count
+        )
 
     def _check_given(self, key: VerifyingKey) -> None:
         """Names the bad sectors together, so that all can be left out at once."""
