@@ -1,6 +1,7 @@
 """The CUDA back end, and how the passes of its NTT are chained."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -40,7 +41,9 @@ class CudaBackend(Backend):
         for inverse in (False, True):
             self.ntt(scalars, self.twiddles(len(scalars)), inverse=inverse)
         for group in (self.curve.g1, self.curve.g2):
-            self.msm(group, self.multiply_base(self.tabulate_generator(group, 1), scalars), scalars)
+            points = self.multiply_base(self.tabulate_generator(group, 1), scalars)
+            for tuning in (self.tuning, replace(self.tuning, fewest_affine=0)):
+                Summation(replace(self._planner(group), tuning=tuning), points).msm(scalars, None)()
 
     def msm_bytes(self, group: Group, count: int) -> int:
         planner, count = self._planner(group), max(count, 1)

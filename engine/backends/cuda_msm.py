@@ -14,6 +14,7 @@ from engine.backends.device import Array
 
 # These must equal the constants of the same names in kernels/cuda.
 _SORT_THREADS, _SORT_ITEMS = 512, 8
+_START_WARPS = 4
 
 _MERGE_FAN = 4
 
@@ -103,8 +104,9 @@ class Summation:
         """`expected` is about how many entries there are, and `fullest` the most that a bucket can have."""
         room = len(listed.entries)
         if may_be_affine:
-            # Affine runs must be cut for the true count, which is worth waiting for at their sizes.
+            # Affine runs must be cut for the true counts, which are worth waiting for at their sizes.
             room = expected = int(self._device.get(listed.bounds[-2:-1])[0])
+            fullest = int(self._device.get((listed.bounds[1:-1] - listed.bounds[:-2]).max(keepdims=True))[0])
         is_affine = may_be_affine and self._planner.affine_pays(room)
         runs = self._planner.affine_runs(room) if is_affine else self._planner.runs(room, expected)
         slots, last = self._projective(runs.count + listed.buckets), self._arrays.empty(runs.count, u32)
@@ -114,7 +116,8 @@ class Summation:
             arguments = (self._points, listed.entries, listed.bounds, u32(listed.buckets), u32(runs.length))
             self._launch("add_runs", runs.count, slots, last, *arguments)
         filled, stride = _Filled(slots, listed.bounds, runs), 1
-        while stride <= min(ceil_div(fullest, runs.length), runs.count - 1):
+        most_parts = min(ceil_div(fullest, runs.length) + 1, runs.count)
+        while most_parts > max(stride, runs.few_parts):
             apart = stride * _MERGE_FAN if listed.buckets == 1 else 1
             level = (u32(stride), u32(_MERGE_FAN), u32(apart))
             self._launch("merge_runs", ceil_div(runs.count, apart), slots, last, *filled.parts, *level)
@@ -124,12 +127,13 @@ class Summation:
     def _add_affine_runs(self, listed: _Sorted, total: int, runs: Runs, slots: Array, last: Array) -> None:
         empty, threads, buckets = self._arrays.empty, runs.threads(self._group), u32(listed.buckets)
         steps, borders = empty(runs.count * runs.length, u32), empty(runs.count, u32)
-        starting = (steps, last, borders, listed.entries, listed.bounds, buckets, u32(runs.length))
-        launch_each(self._device, "start_runs<void>", runs.count, *starting)
+        starting = (steps, last, borders, listed.entries, listed.bounds, buckets)
+        cut = (u32(runs.count), u32(runs.length))
+        launch_each(self._device, "start_runs<void>", _START_WARPS * runs.count, *starting, *cut)
         share_words = self._group.point_words // 2 // self._group.degree
         waiting, products = (empty(threads * each * share_words, u64) for each in (4 * runs.depth, 1))
         state = (slots, last, borders, waiting, products, self._points, steps, listed.bounds, buckets)
-        shape = [u32(number) for number in (total, runs.count, runs.length, runs.depth)]
+        shape = (u32(total), *cut, u32(runs.depth))
         at_once = ceil_div(self._planner.tuning.additions_a_launch, runs.depth)
         for first in range(0, runs.length + 1, at_once):
             if first:

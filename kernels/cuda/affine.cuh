@@ -65,19 +65,23 @@ struct alignas(32) EightEntries {
   u32 entry[8];
 };
 
+constexpr u32 START_WARPS = POINT_THREADS / WARP;
+
 // Finds each run's first bucket, and writes its entries to `steps`, which has a row for each step. A run's
-// length is a multiple of 8, and so is the room in `entries`.
+// length is a multiple of 8, and so is the room in `entries`. A block's warps share 32 runs and read
+// neighbouring sectors together, since the cache would drop a line before one thread came back to it.
 template <class = void>
-__global__ void start_runs(u64 runs, u32* steps, u32* run_buckets, u32* borders, const EightEntries* entries,
-                           const u32* bounds, u32 buckets, u32 run) {
-  const u64 i = thread_index();
+__global__ void start_runs(u64, u32* steps, u32* run_buckets, u32* borders, const EightEntries* entries,
+                           const u32* bounds, u32 buckets, u32 runs, u32 run) {
+  const u32 i = blockIdx.x * WARP + threadIdx.x % WARP, warp = threadIdx.x / WARP;
   if (i >= runs) return;
-  const u32 length = least<u64>(run, bounds[buckets] - i * run);
-  for (u32 step = 0; step < length; step += 8) {
+  const u32 length = least(run, bounds[buckets] - i * run);
+  for (u32 step = 8 * warp; step < length; step += 8 * START_WARPS) {
     const EightEntries eight = load(entries + (i * run + step) / 8);
     UNROLL for (int k = 0; k < 8; k++)
-      steps[(step + k) * runs + i] = eight.entry[k];
+      steps[u64(step + k) * runs + i] = eight.entry[k];
   }
+  if (warp != START_WARPS - 1) return;
   const u32 bucket = bucket_of(i * run, bounds, 0, buckets);
   run_buckets[i] = bucket, borders[i] = bounds[bucket + 1];
 }
