@@ -1,6 +1,7 @@
 """How many cores this process may use, and sharing work among them."""
 
 import functools
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -9,14 +10,23 @@ from engine.errors import HostError
 
 T = TypeVar("T")
 
+_VARIABLE = "_CUZK_CORES"
+
 
 @functools.cache
 def usable_cores() -> int:
     """Unlike os.cpu_count, this heeds the affinity mask and a container's quota."""
+    if inherited := os.environ.get(_VARIABLE):
+        return int(inherited)
     # Most processes never ask, and would take longer over this import than over their work.
     import joblib
 
     return int(joblib.cpu_count())
+
+
+def environment() -> dict[str, str]:
+    """Tells a child process the count, which it would take far longer to find."""
+    return {_VARIABLE: str(usable_cores())}
 
 
 def share_out(work: Callable[[slice], T], count: int, each: int) -> list[T]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 from engine.backends.base import Backend
-from engine.cores import usable_cores
 from engine.filecoin.aggregation import SealAggregation
 from engine.filecoin.circuits import CIRCUITS, load_circuit
 from engine.filecoin.key_files import params_layout
@@ -72,8 +71,6 @@ class FilecoinFamily:
 
     def prepare(self, name: str) -> None:
         load_circuit(name)
-        # The solver asks, and the first answer takes longer than a whole WinningPoSt.
-        usable_cores()
 
     def synthesis_bytes(self, name: str) -> int:
         """Filecoin's witnesses are computed in their slots."""

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import struct
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -213,10 +213,12 @@ class _PostJob(JobSpec, frozen=True):
             raise ValueError(f"registered_proof of a {title} is from {first} to {end - 1}")
         element_from_hex(self.randomness, "randomness")
 
+    def _challenger(self) -> Challenger:
+        return Challenger(self.registered_proof, element_from_hex(self.randomness, "randomness"))
+
     def _post(self, inputs: Sequence[Source]) -> Post:
-        randomness = element_from_hex(self.randomness, "randomness")
         readable = [source for source in inputs if len(source.data) >= _HEAD.size]
-        post = Post(Challenger(self.registered_proof, randomness), _read_sectors(readable))
+        post = Post(self._challenger(), _read_sectors(readable))
         if not (short := [source.name for source in inputs if len(source.data) < _HEAD.size]):
             return post
         faults = [f"{', '.join(short)}: too short to be a sector's vanilla proof"]
@@ -241,15 +243,36 @@ class WindowPostJob(_PostJob, frozen=True):
         return self._post(inputs)
 
 
+@dataclass(repr=False)
+class _WinningPost:
+    """A WinningPoSt task. It always has one partition, so its input is not read until that is proved."""
+
+    circuit_name: str
+    read: Callable[[], Post]
+    partitions = 1
+    note = None
+
+    @functools.cached_property
+    def _post(self) -> Post:
+        return self.read()
+
+    def public_inputs(self, partition: int) -> list[int]:
+        return self._post.public_inputs(partition)
+
+    def witness(self, circuit: Circuit, partition: int, out: Witness | None = None) -> Witness:
+        return self._post.witness(circuit, partition, out)
+
+
 class WinningPostJob(_PostJob, frozen=True):
     """The fields of a `winning-post` job, which has one input."""
 
     default_priority = "critical"
+    has_shape_in_inputs = False
 
     def __post_init__(self) -> None:
         self._check("WinningPoSt", FIRST_WINNING, FIRST_WINDOW)
 
-    def task(self, inputs: Sequence[Source]) -> Post:
+    def task(self, inputs: Sequence[Source]) -> _WinningPost:
         if len(inputs) != 1:
             raise InputError(f"a winning-post job has one input, its vanilla proof, and not {len(inputs)}")
-        return self._post(inputs)
+        return _WinningPost(self._challenger().shape.circuit_name, lambda: self._post(inputs))

@@ -119,7 +119,7 @@ def to_request(document: dict[str, Raw], folder: Path) -> Request:
     name = _choice(document, "kind", list(KINDS))
     if name is None:
         raise InputError(f"a job document needs a kind: one of {', '.join(KINDS)}")
-    own = [entry.encode_name for entry in msgspec.structs.fields(KINDS[name])]
+    own = KINDS[name].__struct_encode_fields__
     input_field = KINDS[name].input_field
     known = ["id", "kind", "priority", "deadline", "inputs", *filter(None, [input_field]), *own]
     for key in document:

@@ -58,12 +58,14 @@ async def run_job(
 
 
 async def _parse(inputs: JobInputs, executor: Executor, caller: PoolCaller) -> JobShape:
-    if executor.pools.must_parse(inputs.payload.kind):
-        return await caller.call(executor.pools.synthesis, "parse", SynthesisWorker.parse, inputs)
-    caller.trace.end_wait()
-    with caller.trace.stage("parse", _OWN_LANE):
+    """No worker is called if the job's fields give its shape, and its circuit is compiled already."""
+    if not KINDS[inputs.payload.kind].has_shape_in_inputs:
         task = read_task(executor.catalog, inputs.payload, inputs.spool_folder)
-    return JobShape(task.circuit_name, task.partitions, task.note)
+        if executor.is_loaded(task.circuit_name):
+            caller.trace.end_wait()
+            with caller.trace.stage("parse", _OWN_LANE):
+                return JobShape(task.circuit_name, task.partitions, task.note)
+    return await caller.call(executor.pools.synthesis, "parse", SynthesisWorker.parse, inputs)
 
 
 async def _aggregate(

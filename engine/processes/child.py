@@ -5,15 +5,15 @@ import gc
 import os
 import pickle
 import signal
+import struct
 import sys
 import threading
 import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing.connection import Connection
 from queue import SimpleQueue
-from typing import Any, NamedTuple, NoReturn, Protocol, runtime_checkable
+from typing import Any, BinaryIO, NamedTuple, NoReturn, Protocol, runtime_checkable
 
 from engine.errors import CuzkError, HostError, as_cuzk_error
 from engine.files import forbid_core_dumps
@@ -21,6 +21,8 @@ from engine.progress import is_waiting_for_another_process
 
 _SET_PARENT_DEATH_SIGNAL = 1
 HEARTBEAT_SECONDS = 1
+LENGTH = struct.Struct("!I")
+"""It comes before each message, which is a pickle."""
 START = -1
 """The number of the answer that says whether the child could make its object."""
 
@@ -72,18 +74,32 @@ class SelfChecking(Protocol):
         """Called once for each heartbeat. An answer has the process replaced."""
 
 
-_parent: Connection | None = None
+_parent: BinaryIO | None = None
 _sending = threading.Lock()
 _idle_threads: list[SimpleQueue[Callable[[], None]]] = []
 """The inbox of each thread that has answered its call, and waits for another."""
 _MOST_IDLE_THREADS = 4
 
 
+def framed(message: object) -> bytes:
+    return LENGTH.pack(len(data := pickle.dumps(message))) + data
+
+
+def _receive(parent: BinaryIO) -> Any:
+    def read(size: int) -> bytes:
+        if len(data := parent.read(size)) < size:
+            raise EOFError
+        return data
+
+    return pickle.loads(read(*LENGTH.unpack(read(LENGTH.size))))
+
+
 def send_to_parent(message: object) -> None:
     """Any message but an Answer, a Heartbeat or a Crash goes to the parent's `on_message`."""
     with _sending, suppress(OSError):
         if _parent:
-            _parent.send(message)
+            _parent.write(framed(message))
+            _parent.flush()
 
 
 def serve(descriptor: int) -> NoReturn:
@@ -94,17 +110,17 @@ def serve(descriptor: int) -> NoReturn:
     # A closed socket also shows that the parent has gone, but not to a child that is stopped or busy.
     ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     forbid_core_dumps()
-    _parent = parent = Connection(descriptor)
+    parent, _parent = os.fdopen(descriptor, "rb"), os.fdopen(descriptor, "wb", closefd=False)
     # A worker that has lost one of its threads would accept calls and never answer them.
     threading.excepthook = lambda failure: _crash(failure.exc_value or SystemExit())
     made: list[object] = []
     try:
         threading.Thread(target=_beat, args=[made], daemon=True).start()
-        start: Start = parent.recv()
+        start: Start = _receive(parent)
         sys.path[:] = start.path
         _answer_on_thread(START, lambda: made.append(_make(start)))
         while True:
-            call = parent.recv()
+            call = _receive(parent)
             _dispatch(made[0], call)
             del call
     except BaseException as error:

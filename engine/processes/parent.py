@@ -7,29 +7,28 @@ import os
 import pickle
 import signal
 import socket
-import struct
 import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
-from engine import clock
+from engine import clock, cores
 from engine.concurrency.tasks import Notify, TaskOwner, first_of
 from engine.concurrency.waiting import Changes
 from engine.errors import CuzkError, HostError, WorkerLostError
-from engine.processes.child import START, Answer, Call, Crash, Heartbeat, Start
+from engine.processes.child import LENGTH, START, Answer, Call, Crash, Heartbeat, Start, framed
 from engine.processes.hangs import HangDetector
 
 W = TypeVar("W")
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# This is the framing of multiprocessing.connection, which the child uses.
-_LENGTH = struct.Struct("!i")
 _RETRY_SECONDS = 5
 # With small pages, most of the time that it takes to read a large input goes to page faults.
 _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+# NumPy would start a thread for each core, and none would ever be used.
+_NO_BLAS_THREADS = {"OPENBLAS_NUM_THREADS": "1"}
 # This many processes in a row must end early, through no call's fault, before a worker counts as broken.
 _MOST_EARLY_ENDS, _EARLY_SECONDS = 3, 10
 # Giving back a large key's memory takes a while, but nobody waits long for a process that is known to hang.
@@ -106,8 +105,7 @@ class ChildProcess(Generic[W]):
 
     def _send(self, message: Start | Call) -> None:
         if self._writer and not self._writer.is_closing():
-            data = pickle.dumps(message)
-            self._writer.write(_LENGTH.pack(len(data)) + data)
+            self._writer.write(framed(message))
 
     def _set_up(self, is_up: bool) -> None:
         self.is_up = is_up
@@ -136,8 +134,7 @@ class ChildProcess(Generic[W]):
                 pass_fds=[theirs.fileno()],
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=asyncio.subprocess.DEVNULL,
-                # NumPy would start a thread for each core, and none would ever be used.
-                env=_HUGE_PAGES | os.environ | clock.ENVIRONMENT | {"OPENBLAS_NUM_THREADS": "1"},
+                env=_HUGE_PAGES | os.environ | clock.ENVIRONMENT | cores.environment() | _NO_BLAS_THREADS,
                 start_new_session=True,
             )
             theirs.close()
@@ -176,7 +173,7 @@ class ChildProcess(Generic[W]):
     async def _read(self, reader: asyncio.StreamReader, detector: HangDetector) -> None:
         """Reads until the child closes its socket, or says that it cannot start."""
         while True:
-            (length,) = _LENGTH.unpack(await reader.readexactly(_LENGTH.size))
+            (length,) = LENGTH.unpack(await reader.readexactly(LENGTH.size))
             match pickle.loads(await reader.readexactly(length)):
                 case Answer(number, _, error) if number == START:
                     if error:

@@ -32,7 +32,7 @@ class WorkerPools:
         notify: Notify,
         on_change: Callable[[], None],
     ) -> None:
-        self._catalog, self.must_parse = catalog, classes.synthesis.must_parse
+        self._catalog = catalog
         make = functools.partial(classes.synthesis, catalog)
         self.synthesis = Pool("synthesis", make, tasks, notify, SPARE_WORKERS)
         self.verification = Pool[VerificationWorker]("verification", classes.verification, tasks, notify)

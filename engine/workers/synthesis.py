@@ -33,11 +33,6 @@ class SynthesisWorker:
         catalog.verifying_key(circuit)
         catalog.prepare(circuit)
 
-    @staticmethod
-    def must_parse(kind: str) -> bool:
-        """Whether only `parse` can tell the shape of such a job. The engine asks this in its own process."""
-        return KINDS[kind].has_shape_in_inputs
-
     def parse(self, inputs: JobInputs) -> JobShape:
         task = self._task(inputs)
         if aggregation := self._catalog.aggregation(task):

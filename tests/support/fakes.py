@@ -110,10 +110,6 @@ class FakeSynthesiser(SynthesisWorker):
     def prepare(self, circuit):
         pass
 
-    @staticmethod
-    def must_parse(kind):
-        return True
-
     def parse(self, inputs):
         script = json.loads(script_bytes(inputs))
         return JobShape(script["circuit"], script["partitions"], None)
