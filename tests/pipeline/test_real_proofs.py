@@ -1,6 +1,7 @@
 """What the fakes show of the scheduler, again with proofs that must verify."""
 
 import asyncio
+import dataclasses
 import itertools
 from pathlib import Path
 
@@ -10,8 +11,8 @@ from support.fakes import FAULTY, GIB
 from support.reference import rust_accepts
 
 from engine.filecoin.parameters import Parameters
-from engine.jobs.messages import Notice, Priority, State
-from engine.jobs.requests import to_document
+from engine.jobs.messages import Notice, Priority, Spans, State
+from engine.jobs.requests import Inline, to_document
 
 
 @pytest.fixture(params=[pytest.param("cpu", marks=pytest.mark.slow), "cuda"])
@@ -121,3 +122,17 @@ async def test_a_slot_that_a_cancelled_job_used_is_freed_when_it_is_dropped(tmp_
         # Its answer comes after the worker has dropped the slot.
         await device.refresh()
         assert "cuzk-slot" not in maps.read_text()
+
+
+async def test_a_winning_post_whose_key_is_loaded_is_first_read_at_synthesis(tmp_path):
+    requests = [sample_request("winning-2k", seed, id=f"job-{seed}") for seed in range(2)]
+    short = dataclasses.replace(requests[0], id="short", inputs=[Inline(b"x", "the proof")])
+    async with running(tmp_path, preload_winning=False) as engine:
+        spans = []
+        engine.listen(lambda event: spans.extend(event.spans if isinstance(event, Spans) else ()))
+        for request in requests:
+            await assert_proved(engine, await submit(engine, [request]))
+        await engine.submit(short)
+        report = await engine.result("short")
+    assert [span.lane for span in spans if span.stage == "parse"] == ["synthesis 0", "engine", "engine"]
+    assert (report.fault, report.error) == ("input", "the proof: too short to be a sector's vanilla proof")
