@@ -260,7 +260,7 @@ class FaultyDeviceWorker(_Resized):
             # Below the back end, so that CuPy's own arrays count too.
             Gpu._allocate = _failing_in_turn(Gpu._allocate)
         opened, stage = super().open(backend, ordinal), Stage()
-        msm = opened.msm
+        start_msm = opened.start_msm
 
         def spoiled(group, points, scalars, index=None, pause=None):
             if size := stage.get("scratch bytes"):
@@ -274,10 +274,10 @@ class FaultyDeviceWorker(_Resized):
                 cupy.RawKernel(source, "spin")((1,), (1,), (cupy.zeros(1, "int32"),))
             if index is None and len(points) > 1000 and (left := stage.get("spoil")):
                 stage.set("spoil", left - 1)
-                return group.generator
-            return msm(group, points, scalars, index, pause)
+                return lambda: group.generator
+            return start_msm(group, points, scalars, index, pause)
 
-        opened.msm = spoiled
+        opened.start_msm = spoiled
         if backend != "cuda":
             opened.empty = _failing_in_turn(opened.empty)
         return opened
