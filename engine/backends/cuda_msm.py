@@ -25,7 +25,7 @@ class _Sorted:
 
     entries: Array
     bounds: Array
-    """Where each bucket begins, then where the last ends, and one more number that is not used."""
+    """Where each bucket begins, then where the last ends, and a last number that only the sort uses."""
 
     @property
     def buckets(self) -> int:

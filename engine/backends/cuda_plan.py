@@ -65,8 +65,8 @@ class Tuning:
     most_entries: int = 6 * 2**27
     most_buckets: int = 2**24
     affine_bandwidth: float = 8.5
-    """Below this `CudaDevice.bandwidth`, affine additions in BLS12-381's G1 would wait for memory for longer
-    than they save. An H100 has 12.8, an A100 about 10, and consumer cards from 3 to 7."""
+    """With fewer bytes a cycle for each multiprocessor, affine additions in BLS12-381's G1 would wait for
+    memory for longer than they save. An H100 has 12.8, and most consumer cards from 3 to 7."""
     fewest_affine: int = 400
     """With fewer entries for each thread, inversions and merging cost what affine additions save."""
     inversion_cost: float = 1.2
@@ -88,7 +88,7 @@ class Planner:
         count, tuning = count_windows(points, _BUCKET_COST, _WIDEST_WINDOW), self.tuning
         least = Windows(count, 1, is_affine=False)
         most = min(count, tuning.most_entries // points, tuning.most_buckets >> least.bucket_bits)
-        # The batches are made even.
+        # Only those sizes count that make the batches about equal.
         sizes = sorted({ceil_div(count, ceil_div(count, size)) for size in range(1, most + 1)}, reverse=True)
         choices = [Windows(count, size, True) for size in sizes if self.affine_pays(points * size)]
         choices += [Windows(count, size, False) for size in sizes]

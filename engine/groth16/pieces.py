@@ -19,7 +19,7 @@ from engine.r1cs.circuit import Circuit
 from engine.r1cs.wires import Members, count_members
 
 
-@dataclass
+@dataclass(eq=False)
 class Piece:
     """A run of one query's points. It begins at a word of the packed bits, or for h at a mask of rows."""
 
@@ -29,8 +29,6 @@ class Piece:
     words: slice = field(default_factory=lambda: slice(0))
     numbers: slice = field(default_factory=lambda: slice(0))
     """The wide wires within those words."""
-    members: Array = None
-    """This maps the bits of those words to the piece's points."""
     has_bits: bool = False
     """Whether any of its wires is a bit, and not wide."""
     resident: Array = None
@@ -40,6 +38,11 @@ class Piece:
     @property
     def size(self) -> int:
         return self.count * self.query.group.point_bytes
+
+    def own_members(self) -> Members:
+        """Maps the bits of a wire query's words to this piece's points."""
+        assert self.query.members is not None
+        return self.query.members[self.words] - np.array([0, self.first], np.uint32)
 
 
 def load_pieces(
@@ -56,9 +59,7 @@ def load_pieces(
         # just long enough for its MSM to last until the second has arrived.
         begins_stage, short = query is queries[0] or query.members is None, 2 * step // 5
         lead = short if begins_stage and resident < short else step
-        with backend.device.lasting():
-            cut = list(_cut(backend, circuit, query, resident, (lead, step), space.longest_piece(query)))
-        for piece in cut:
+        for piece in _cut(circuit, query, resident, (lead, step), space.longest_piece(query)):
             if piece.size <= on_device:
                 on_device -= piece.size
                 with backend.device.lasting():
@@ -116,7 +117,7 @@ def with_points(
 
 
 def _cut(
-    backend: Backend, circuit: Circuit, query: Query, resident: int, steps: tuple[int, int], longest: int
+    circuit: Circuit, query: Query, resident: int, steps: tuple[int, int], longest: int
 ) -> Iterator[Piece]:
     """Pieces for about the first `resident` points, and then one of `steps[0]` and the rest of `steps[1]`.
 
@@ -134,9 +135,8 @@ def _cut(
             end = min(_end_of(members, start, most), _end_of(circuit.wide, start, longest))
             count, words = _before(members, end) - first, slice(start, end)
             numbers = slice(_before(circuit.wide, start), _before(circuit.wide, end))
-            local = backend.put(members[words] - np.array([0, first], np.uint32))
             has_bits = bool((members[words, 0] & ~circuit.wide[words, 0]).any())
-            yield Piece(query, first, count, words, numbers, local, has_bits)
+            yield Piece(query, first, count, words, numbers, has_bits)
             start = end
         first += count
 

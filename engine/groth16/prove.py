@@ -1,5 +1,6 @@
 """The prover: from a witness on the device to the sums of a key's queries."""
 
+import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
@@ -7,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from engine.backends.base import Backend, Pause, PendingSum, Rows, Vector
+from engine.backends.base import Backend, Pause, PendingSum, Vector
 from engine.backends.device import Array
 from engine.curves import SCALAR_WORDS, Scalars
 from engine.errors import ProofError, UnsatisfiedError
@@ -18,9 +19,10 @@ from engine.groth16.plan import Plan
 from engine.groth16.qap import load_matrix
 from engine.groth16.reductions import HScalars, StageTimer
 from engine.groth16.spill import VectorRoom
+from engine.groth16.tables import Tables
 from engine.groth16.workspace import Workspace
 from engine.progress import Progress, silent
-from engine.r1cs.circuit import A, B, C
+from engine.r1cs.circuit import C
 from engine.r1cs.witness import Witness
 
 WIRE_STAGES = ("msm_l", "msm_a", "msm_b_g2")
@@ -58,12 +60,7 @@ class Prover:
         self._reduction = key.layout.reduction
         self._space = Workspace(backend, key.layout, plan.work, plan.resident)
         self.runs_beside = self._space.runs_beside
-        with backend.device.lasting():
-            self._twiddles = backend.twiddles(circuit.domain)
-            self._a, self._b = (load_matrix(backend, circuit.matrix(which)) for which in (A, B))
-            self._wide = backend.put(circuit.wide)
-            base = key.base.witness if key.base else None
-            self._base = Vector(backend.put(base.numbers), backend.put(base.bits)) if base else None
+        self._base = key.base.witness if key.base else None
         self._base_sums = key.base.sums if key.base else {}
         with ExitStack() as pins:
             pieces = load_pieces(backend, key, plan, self._space, pins, progress)
@@ -73,6 +70,21 @@ class Prover:
             self._pins = pins.pop_all()
         self._h_pieces = [piece for piece in pieces if piece.query.name == "h"]
         self._wire_pieces = [piece for piece in pieces if piece.query.name != "h"]
+        self._is_streamed, self._making_tables = not plan.resident, threading.Lock()
+        self._held_tables: Tables | None = Tables(backend, circuit, self._base, self._wire_pieces)
+
+    @property
+    def _tables(self) -> Tables:
+        with self._making_tables:
+            if not self._held_tables:
+                self._held_tables = Tables(self.backend, self.circuit, self._base, self._wire_pieces)
+            return self._held_tables
+
+    def leave_device(self) -> None:
+        """If no point is resident, frees all that it holds on the device until the next proof."""
+        if self._is_streamed:
+            with self._making_tables:
+                self._held_tables = None
 
     def close(self) -> None:
         """Unpins the host memory that the plan pinned, if any."""
@@ -80,13 +92,13 @@ class Prover:
 
     def upload(self, witness: Witness) -> Vector:
         """Gives the wires that the key's queries are summed over: the witness, minus any base."""
-        backend, bits = self.backend, self.backend.put(witness.bits)
-        if not self._base:
-            return Vector(backend.put(witness.numbers), bits, self._wide)
+        backend, tables, bits = self.backend, self._tables, self.backend.put(witness.bits)
+        if not tables.base:
+            return Vector(backend.put(witness.numbers), bits, tables.wide)
         numbers = backend.scalars(len(witness.numbers))
         backend.device.copy_in(numbers, witness.numbers)
-        backend.combine(numbers, 1, numbers, -1, self._base.numbers)
-        return Vector(numbers, bits, self._wide, self._base.bits)
+        backend.combine(numbers, 1, numbers, -1, tables.base.numbers)
+        return Vector(numbers, bits, tables.wide, tables.base.bits)
 
     def sums(self, wires: Vector, stage: StageTimer = nullcontext) -> Sums:
         item = BatchItem(wires, stage)
@@ -94,7 +106,7 @@ class Prover:
         return item.sums
 
     def compute(self, batch: Sequence[BatchItem], lane: str = "", urgency: int = 0) -> None:
-        """Fills in the items' sums. Calls at the same time need different lanes."""
+        """Fills in the items' sums. `lane` names the streams, and must differ for calls at the same time."""
         self.backend.device.wait()
         if not self.runs_beside:
             self._sum_wires(batch, f"{lane} wire points", urgency + 1)
@@ -129,17 +141,15 @@ class Prover:
 
     def first_unsatisfied_row(self, wires: Vector) -> int | None:
         """Evaluates C too, which proving never does. The wires are as `upload` gives them."""
-        if self._base:
+        tables = self._tables
+        if tables.base:
             numbers = self.backend.scalars(len(wires.numbers))
-            self.backend.combine(numbers, 1, wires.numbers, 1, self._base.numbers)
+            self.backend.combine(numbers, 1, wires.numbers, 1, tables.base.numbers)
             wires = Vector(numbers, wires.bits, wires.wide)
-        errors = self.backend.multiply_rows(self._rows(wires))
+        errors = self.backend.multiply_rows(tables.rows(wires))
         self.backend.combine(errors, -1, errors, 0, errors)
         self.backend.apply(load_matrix(self.backend, self.circuit.matrix(C)), wires, len(errors), errors)
         return self.backend.first_difference(errors)
-
-    def _rows(self, wires: Vector) -> Rows:
-        return Rows(self._a, self._b, wires, self.circuit.domain)
 
     def _new_spill(self) -> Scalars:
         return np.empty((self.circuit.domain, SCALAR_WORDS), np.uint64)
@@ -164,9 +174,10 @@ class Prover:
         """`meanwhile` is called while the device works on each piece."""
         if not item.is_wanted():
             return
+        tables = self._tables
         self._space.reserve()
         with self._vector_room() as room:
-            h = self._reduction.scalars(room, self._twiddles, self._rows(item.wires), item.stage)
+            h = self._reduction.scalars(room, tables.twiddles, tables.rows(item.wires), item.stage)
             with (
                 item.stage("msm_h"),
                 closing(with_points(self.backend, self._h_pieces, stream, urgency)) as pieces,
@@ -219,12 +230,13 @@ class Prover:
         query, count = piece.query, piece.numbers.stop - piece.numbers.start
         backend = self._space.backend_for(query, count)
         bits, numbers = item.wires.bits[piece.words], item.wires.numbers[piece.numbers]
-        base_bits = self._base.bits[piece.words] if self._base else None
+        tables = self._tables
+        members, base_bits = tables.members[piece], tables.base.bits[piece.words] if tables.base else None
         with item.stage(f"msm_{query.name}"):
             # Kept with the key, the three queries' indices would take 12 bytes for each wide wire.
-            index = backend.ranks(piece.members, self._wide[piece.words], count)
+            index = backend.ranks(members, tables.wide[piece.words], count)
             sums = [backend.start_msm(query.group, points, numbers, index, item.pause)]
             del index
             if piece.has_bits:
-                sums.append(backend.start_subset_sum(query.group, points, bits, piece.members, base_bits))
+                sums.append(backend.start_subset_sum(query.group, points, bits, members, base_bits))
         return sums

@@ -34,7 +34,7 @@ class WorkSizes:
         pieces = max(self.least_for_piece(query, _SHORTEST_PIECE, 1) for query in self._layout.summed)
         # Beside the vectors there is a set of rows, and either a flag for each row or two parts of a vector.
         ntts = count * SCALAR_BYTES * self._domain + 3 * self._domain // 2
-        # A witness that fails its check is added to the base again.
+        # To find a bad row under a prepared key, the base is added back to the differences.
         base = self._layout.has_base * len(self._layout.circuit.wide_places) * SCALAR_BYTES
         checking = SCALAR_BYTES * self._domain + base
         return _ROUNDING + max(ntts, checking) + 2 * _SMALLEST_BUFFER + pieces
@@ -107,7 +107,7 @@ class Workspace:
         self._wires_stream = resident < points - layout.queries["h"].size
 
     def reserve(self) -> None:
-        """Readies the memory for the next stage. Small circuits, which come in all sizes, do without."""
+        """Readies the memory for the next stage. Queries that run side by side each take their own."""
         if not self.runs_beside:
             self._backend.device.reserve(self.size)
 

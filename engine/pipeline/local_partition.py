@@ -169,7 +169,7 @@ class LocalPartition:
     async def _compute(self, reservation: Reservation) -> Sums:
         partition, device, sent = self._partition, reservation.device, clock.now()
         partition.step, partition.waiting = "ready", f"waiting for {device.lane}"
-        sums, timed = await device.prove(partition, reservation.key, reservation.slot)
+        sums, timed = await device.prove(partition, reservation.new_call())
         # The call and its answer each waited for the other process to read them.
         first, last = min(start for _, _, start, _ in timed), max(end for *_, end in timed)
         timed += [("queue", "", sent, max(sent, first)), ("queue", "", last, max(last, clock.now()))]
@@ -201,7 +201,7 @@ class LocalPartition:
         device = reservation.device
         try:
             async with self._on_device(reservation):
-                await device.check_witness(self._partition, reservation.key, reservation.slot, sums)
+                await device.check_witness(reservation.new_call(), sums)
         except ProofError as error:
             return str(error)
         except UnsatisfiedError:

@@ -122,8 +122,8 @@ class Admission:
 
     def _no_card_has_room(self, request: ResourceRequest) -> bool:
         """Whether each card that the request may use is too small or too full, whatever cuzk frees."""
-        devices = self._usable(request)
-        return bool(devices) and all(d.is_card and d.available < request.least_on_device for d in devices)
+        devices, least = self._usable(request), self.ledger.least_on_device(request)
+        return bool(devices) and all(device.is_card and device.available < least for device in devices)
 
     def _waits_for_its_key(self, request: ResourceRequest) -> bool:
         """Whether it is critical, and all the slots that it could have are held until its key has loaded."""
@@ -191,7 +191,8 @@ class Admission:
             return self._first_that_fits(request, device, [best, streamed] if is_critical else [best])
         growth = best.device_bytes + best.work_bytes - held.device_bytes - held.work_bytes
         must_shrink = shortages > held.shortages and growth < 0
-        could_grow = not is_critical and growth > request.footprint.points // 10
+        ends_spill = held.spill_bytes > best.spill_bytes
+        could_grow = not is_critical and (growth > request.footprint.points // 10 or ends_spill)
         if held in self.idle_keys(device):
             choices = [best, held] if must_shrink or could_grow else [held, best]
             return self._first_that_fits(request, device, choices)

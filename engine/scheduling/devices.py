@@ -38,7 +38,7 @@ IDLE_FREE_BYTES = 12 * 2**30
 """What an idle node leaves of each card, unless `memory.gpu` is set. Curio's sealer needs it for TreeRC."""
 # With CUDA's context this stays under 1 GiB on a card that is too small to leave that much.
 _LEAST_IDLE_KEY_BYTES = 2**28
-_call_numbers = itertools.count()
+call_numbers = itertools.count()
 
 
 @dataclass(eq=False)
@@ -56,12 +56,17 @@ class DeviceKey:
     """The file of the prepared key, if that is what is loaded."""
     progress: tuple[str, float] | None = None
     last_used: float = field(default_factory=time.monotonic)
-    number: int = field(default_factory=_call_numbers.__next__)
+    number: int = field(default_factory=call_numbers.__next__)
     """Lets the engine abandon its load."""
 
     @property
     def device_bytes(self) -> int:
         return self.footprint.tables + self.plan.resident
+
+    @property
+    def idle_bytes(self) -> int:
+        """What it holds on a device that has made room for others. See `Prover.leave_device`."""
+        return self.device_bytes if self.plan.resident else 0
 
     @property
     def work_bytes(self) -> int:
@@ -197,21 +202,22 @@ class Device:
     def release_memory(self) -> None:
         self.worker.send(DeviceWorker.release_memory)
 
+    def leave_room(self) -> None:
+        self.worker.send(DeviceWorker.leave_room)
+
     def drop(self, slot: Slot) -> None:
         self.slots.remove(slot)
         self.worker.send(DeviceWorker.drop_slot, slot.number)
         slot.close()
 
-    async def prove(self, partition: Partition, key: DeviceKey, slot: Slot) -> tuple[Sums, list[StageTime]]:
-        call = _call_for(partition, key, slot)
+    async def prove(self, partition: Partition, call: DeviceCall) -> tuple[Sums, list[StageTime]]:
         self._proving[call.number] = partition
         try:
             return await self._await_or_abandon(call, self.worker.call(DeviceWorker.prove, call))
         finally:
             del self._proving[call.number]
 
-    async def check_witness(self, partition: Partition, key: DeviceKey, slot: Slot, sums: Sums) -> None:
-        call = _call_for(partition, key, slot)
+    async def check_witness(self, call: DeviceCall, sums: Sums) -> None:
         await self._await_or_abandon(call, self.worker.call(DeviceWorker.check_witness, call, sums))
 
     async def _await_or_abandon(self, call: DeviceCall, answer: asyncio.Future[T]) -> T:
@@ -251,7 +257,3 @@ class Device:
                 key.loading = key.prepared = None
         self._was_up = self.worker.is_up
         self.on_change()
-
-
-def _call_for(partition: Partition, key: DeviceKey, slot: Slot) -> DeviceCall:
-    return DeviceCall(next(_call_numbers), key.circuit, slot, partition.rank, partition.is_critical)

@@ -28,10 +28,10 @@ class IdleRelease:
     def _release(self, device: Device, last_used: float) -> None:
         # Only cuzk's own share counts here, or it would evict more keys once the sealer took the room.
         for key in self._admission.idle_keys(device):
-            is_over = sum(each.device_bytes for each in device.keys.values()) > device.idle_key_bytes
-            if is_over and key.circuit not in self._ledger.permanent:
+            is_over = sum(each.idle_bytes for each in device.keys.values()) > device.idle_key_bytes
+            if is_over and key.idle_bytes and key.circuit not in self._ledger.permanent:
                 self._admission.evict(device, key)
         memory = device.description and device.description.memory
         if memory and memory.free < IDLE_FREE_BYTES and self._released.get(device, 0) <= last_used:
             self._released[device] = time.monotonic()
-            device.release_memory()
+            device.leave_room()

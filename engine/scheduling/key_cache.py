@@ -189,9 +189,7 @@ class KeyCache:
         added = Proposal(
             request, device, DeviceKey(circuit, request.footprint, ledger.best_plan(request, device, 0))
         )
-        key_bytes = added.key.device_bytes + sum(
-            k.device_bytes for k in device.keys.values() if k not in stale
-        )
+        key_bytes = added.key.idle_bytes + sum(k.idle_bytes for k in device.keys.values() if k not in stale)
         return (
             key_bytes <= device.idle_key_bytes
             and (not device.is_card or ledger.on_device(device, stale, added) <= device.available)

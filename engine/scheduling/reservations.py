@@ -11,7 +11,8 @@ from engine.errors import BudgetError
 from engine.groth16.plan import LOADING_BYTES, Footprint, Plan
 from engine.processes.shared_memory import Slot
 from engine.scheduling.budget import host_budget
-from engine.scheduling.devices import Device, DeviceKey
+from engine.scheduling.devices import Device, DeviceKey, call_numbers
+from engine.workers.device import DeviceCall
 
 _PARSING_FACTOR = 4
 """The memory that reading an input takes, for each of its bytes."""
@@ -60,6 +61,11 @@ class Reservation:
     preempt: Callable[[], None] = lambda: None
     """Makes its holder give the reservation back."""
     is_preempted: bool = False
+
+    def new_call(self) -> DeviceCall:
+        """It runs on the stream whose working memory was counted, even if its job's priority has changed."""
+        rank = self.request.waiter.rank
+        return DeviceCall(next(call_numbers), self.key.circuit, self.slot, rank, self.is_critical)
 
 
 @dataclass(frozen=True)
@@ -155,8 +161,8 @@ class MemoryLedger:
         critical = max((key.work_bytes + key.footprint.witness for key in staying), default=0)
         room = device.available - fixed - _headroom(device.capacity, shortages, critical)
         least, most = self._work_limits(request, device)
-        # The card's memory goes first to sparing the host a vector, and then to a few small witnesses. The
-        # rest of the ample work, a second large witness and the points follow in that order.
+        # The card's memory goes to these, in order: enough work that no vector is spilled, a first GiB of
+        # witnesses, the rest of the ample work, a second large witness, the points, and the most work.
         if room - need.witness >= need.unspilled_work:
             least = need.unspilled_work
         first_witnesses = max(need.witness, min(self.slots * need.witness, _MOST_HEADROOM))
@@ -171,10 +177,17 @@ class MemoryLedger:
         host = self._host_room(request, device) - kept_on_host - need.spill_with(work)
         return Plan(resident, _within(need.points - resident, host), work)
 
-    def _work_limits(self, request: ResourceRequest, device: Device) -> tuple[int, int]:
+    def least_on_device(self, request: ResourceRequest) -> int:
+        """As the request's own figure, but more if the host's budget has no room for a spilled vector."""
+        return request.footprint.tables + request.footprint.witness + self._least_work(request)
+
+    def _least_work(self, request: ResourceRequest) -> int:
         need = request.footprint
         can_spill = self.process_bytes + need.witness + request.in_worker + need.spill <= self.host_budget
-        least = need.least_work if can_spill else need.unspilled_work
+        return need.least_work if can_spill else need.unspilled_work
+
+    def _work_limits(self, request: ResourceRequest, device: Device) -> tuple[int, int]:
+        need, least = request.footprint, self._least_work(request)
         if request.circuit not in self.permanent:
             return least, need.most_work
         # Every other plan leaves room for a permanent key's work, and a small card has little to spare.

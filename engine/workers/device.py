@@ -190,6 +190,12 @@ class DeviceWorker:
         gc.collect()
         self.backend.device.release_memory()
 
+    def leave_room(self) -> None:
+        """As `release_memory`, and keys that stream give up their tables too."""
+        for prover in list(self._provers.values()):
+            prover.leave_device()
+        self.release_memory()
+
     def drop_slot(self, number: int) -> None:
         if number in self._slots:
             self._slots[number][1].close()
@@ -203,7 +209,9 @@ class DeviceWorker:
     def prove(self, call: DeviceCall) -> tuple[Sums, list[StageTime]]:
         """Uploads the witness, even while an earlier batch is being computed, and waits for its sums."""
         batcher, device, arrived = self._batcher(call), self.backend.device, clock.now()
-        with batcher.uploading, self._on_stream(f"{batcher.name} upload", batcher.urgency):
+        # A stream keeps its freed blocks. A small witness that split a large one's would hold all of it.
+        stream = f"{batcher.name} upload {call.slot.size.bit_length()}"
+        with batcher.uploading, self._on_stream(stream, batcher.urgency):
             start = device.mark()
             wires = self._upload(call)
             began, ended = device.times([start, device.mark()])

@@ -20,7 +20,8 @@ template <class F>
 class Additions {
   PerThread<F> x, y, dx;
   // The slope's numerator, times the denominator of every addition that was begun before it in its step.
-  // If it and dx are zero, there is nothing to add. A tangent's is 3x², and no point of a key has x = 0.
+  // If it and dx are zero, there is nothing to add. A tangent's is 3x², which is not zero: points with
+  // x = 0 have order 3, and so are in no key.
   PerThread<F> numerator;
 
   INLINE void set_finished(const Affine<F>& a) { x = a.x, y = a.y, dx = F{}, numerator = F{}; }

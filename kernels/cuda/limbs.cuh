@@ -184,6 +184,7 @@ INLINE F montgomery_dot(const F& a, const F& b, const F& c, const F& d) {
 template <int Products>
 INLINE void spare_the_multiplier(void* any_output) {
 #ifdef __CUDACC__
+  // No launch has a third dimension, but the compiler cannot know that.
   if (!blockIdx.z) return;
   Limb pair[2] = {};
   UNROLL for (u32 i = 1; i <= Products; i++)

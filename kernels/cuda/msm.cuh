@@ -15,7 +15,7 @@ constexpr u32 POINT_THREADS = 128;
 template <class F>
 constexpr int POINT_BLOCKS = sizeof(F) <= 48 ? 3 : 2;
 
-// Enough to outnumber the other instructions of a kernel that adds points.
+// For `spare_the_multiplier`: enough to outnumber the other instructions of a kernel that adds points.
 template <class F>
 constexpr int IDLE_PRODUCTS = Sharing<F>::THREADS == 1 ? 1000 : 4000;
 

@@ -75,7 +75,7 @@ __global__ void __launch_bounds__(SORT_THREADS)
 }
 
 // Gives each of a block's records a place, from the counter of its bucket over 2^shift, and calls
-// write(place, record). Only the SORT_BINS counters from `first_bin` on are served at full speed.
+// write(place, record). A record beyond the SORT_BINS counters from `first_bin` takes its own global atomic.
 template <class Write>
 INLINE void distribute(const Record (&records)[SORT_ITEMS], u32* counters, u32 shift, u32 first_bin,
                        Write write) {
@@ -132,7 +132,7 @@ __global__ void __launch_bounds__(SORT_THREADS, 2)
              [=](u32 place, Record record) { out[place] = record; });
 }
 
-// Loads the block's tile of *total records that are in order of range, and gives its first range's first
+// Loads the block's tile of the records, which are in order of range, and gives its first range's first
 // bucket.
 INLINE u32 load_tile(Record (&tile)[SORT_ITEMS], const Record* records, u32 total, u32 range_bits) {
   UNROLL for (u32 k = 0; k < SORT_ITEMS; k++)

@@ -1,10 +1,11 @@
 """Proving in little working memory: the same sums, and no more memory than the footprint says."""
 
 import copy
+from types import SimpleNamespace
 
 import pytest
 from support.circuits import small_circuit, small_witness
-from support.dry_run import assert_stays_within, dry_footprint
+from support.dry_run import DryBackend, assert_stays_within, dry_footprint
 
 from engine.curves import to_integers, to_scalars
 from engine.errors import ProofError
@@ -154,3 +155,22 @@ def test_a_gpu_proves_with_no_more_memory_than_the_plan(gpu, name, is_prepared):
             prover.close()
         verify(key.verifying_key, task.public_inputs(0), assemble(key.verifying_key, sums))
         assert card.copied_bytes - before >= need.points + need.spill_with(work)
+
+
+def test_a_key_that_streams_can_leave_the_device_and_prove_again(fast_backend, circuit):
+    key, (witness, inputs) = make_key(fast_backend, circuit, BASES[-1]), small_witness(circuit, 5**100)
+    prover = load(fast_backend, key, 3)
+    prover.leave_device()
+    verify(key.verifying_key, inputs, assemble(key.verifying_key, prover.sums(prover.upload(witness))))
+    prover.close()
+
+
+def test_it_then_holds_nothing_there(circuit):
+    backend, key = (
+        DryBackend(),
+        SimpleNamespace(layout=params_layout(circuit), base=None, reader=lambda *_: None),
+    )
+    prover = Prover(backend, key, Plan(0))
+    assert backend.device.held["lasting"]
+    prover.leave_device()
+    assert not any(backend.device.held.values())

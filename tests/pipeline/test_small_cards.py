@@ -2,7 +2,7 @@
 
 import pytest
 from support.dry_run import assert_stays_within, dry_footprint
-from support.engines import running
+from support.engines import devices, running, until
 from support.fakes import FAKE, GIB, fake_proof, scripted
 
 from engine.backends.device import CardMemory
@@ -10,6 +10,7 @@ from engine.catalog import Catalog
 from engine.concurrency.rank import BackgroundRequest
 from engine.config import BackendName, Memory, Settings
 from engine.groth16.plan import Plan
+from engine.jobs.messages import Priority
 from engine.scheduling.devices import Device, DeviceKey
 from engine.scheduling.reservations import MemoryLedger, Reservation, ResourceRequest
 from engine.workers.device import Description, DeviceWorker
@@ -102,3 +103,65 @@ async def test_running_out_of_memory_shrinks_the_work_of_a_key_that_is_all_strea
         await engine.submit(scripted("job", partitions=4))
         assert (await engine.result("job")).proof == fake_proof("job", 4)
     assert [load["work"] > 9.5 * GIB for load in stage.read("load")] == [True, False]
+
+
+FULL_SIZE = {
+    "tables": 3 * GIB // 4,
+    "points": 40 * GIB,
+    "least_work": 4 * GIB,
+    "unspilled_work": 8 * GIB,
+    "ample_work": 12 * GIB,
+    "most_work": 16 * GIB,
+    "spill": 500 * MIB,
+}
+
+
+async def prove(engine, name):
+    await engine.submit(scripted(name))
+    assert (await engine.result(name)).proof == fake_proof(name)
+
+
+async def test_an_idle_small_card_keeps_a_key_on_the_host(tmp_path, stage, monkeypatch):
+    stage.set("card", int(11.6 * GIB))
+    stage.set("sizes", {"wpost-2k": FULL_SIZE})
+    monkeypatch.setattr("engine.scheduling.idle._IDLE_SECONDS", 0)
+    async with running(tmp_path, FAKE, backend="cuda") as engine:
+        await prove(engine, "first")
+        await until(lambda: stage.read("leave"))
+        await prove(engine, "second")
+        assert (len(stage.read("load")), stage.read("unload")) == (1, [])
+
+
+async def test_a_job_that_becomes_critical_keeps_the_working_memory_that_it_has(tmp_path, stage):
+    stage.set("sizes", {"wpost-2k": FULL_SIZE})
+    stage.set("hold synthesis of raised")
+    async with running(tmp_path, FAKE, backend="cuda", memory__gpu="12GiB") as engine:
+        await engine.submit(scripted("raised"))
+        await until(lambda: stage.read("synthesis"))
+        await engine.set_priority("raised", Priority.CRITICAL)
+        stage.clear("hold synthesis of raised")
+        assert (await engine.result("raised")).proof == fake_proof("raised")
+    assert [batch["lane"] for batch in stage.read("batch")] == ["compute"]
+
+
+async def test_a_key_stops_spilling_once_the_card_has_room_again(tmp_path, stage):
+    stage.set("card", 12 * GIB)
+    stage.set("others", 3 * GIB)
+    stage.set("sizes", {"wpost-2k": FULL_SIZE})
+    async with running(tmp_path, FAKE, backend="cuda", memory__gpu="12GiB") as engine:
+        await prove(engine, "crowded")
+        stage.clear("others")
+        await devices(engine)[0].refresh()
+        await prove(engine, "alone")
+    assert [load["work"] >= 8 * GIB for load in stage.read("load")] == [False, True]
+
+
+async def test_a_job_with_no_room_to_spill_holds_back_no_other(tmp_path, stage):
+    stage.set("card", 12 * GIB)
+    stage.set("others", 4 * GIB)
+    stage.set("sizes", {"wpost-8m": FULL_SIZE | {"spill": 4 * GIB}})
+    async with running(tmp_path, FAKE, backend="cuda", memory__host="2GiB") as engine:
+        await engine.submit(scripted("large", "wpost-8m"))
+        await until(lambda: any("other processes" in (job.waiting or "") for job in engine.status().jobs))
+        await prove(engine, "small")
+        assert engine.is_unfinished("large")

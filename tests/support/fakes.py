@@ -140,6 +140,9 @@ class _FakeProver:
     def close(self):
         Stage().write(event="unload", circuit=self._name)
 
+    def leave_device(self):
+        Stage().write(event="leave", circuit=self._name)
+
     def upload(self, witness):
         try:
             return json.loads(witness.numbers.reshape(-1)[: SCRIPT_BYTES // 8].tobytes())
