@@ -62,16 +62,16 @@ class Prover:
         self.runs_beside = self._space.runs_beside
         self._base = key.base.witness if key.base else None
         self._base_sums = key.base.sums if key.base else {}
+        self._is_streamed, self._making_tables = not plan.resident, threading.Lock()
         with ExitStack() as pins:
             pieces = load_pieces(backend, key, plan, self._space, pins, progress)
+            self._h_pieces = [piece for piece in pieces if piece.query.name == "h"]
+            self._wire_pieces = [piece for piece in pieces if piece.query.name != "h"]
+            self._held_tables: Tables | None = Tables(backend, circuit, self._base, self._wire_pieces)
             self._spills = [self._new_spill()] if self._space.vectors == 1 else []
             for spill in self._spills:
                 pins.enter_context(backend.device.pinned(spill))
             self._pins = pins.pop_all()
-        self._h_pieces = [piece for piece in pieces if piece.query.name == "h"]
-        self._wire_pieces = [piece for piece in pieces if piece.query.name != "h"]
-        self._is_streamed, self._making_tables = not plan.resident, threading.Lock()
-        self._held_tables: Tables | None = Tables(backend, circuit, self._base, self._wire_pieces)
 
     @property
     def _tables(self) -> Tables:
