@@ -107,6 +107,8 @@ async def test_cancelling_frees_memory_and_spares_the_neighbours(tmp_path, stage
     async with running(tmp_path, FAKE, backend="cpu", pipeline__slots=3) as engine:
         await occupy(engine, stage, "on-device")
         stage.set("hold synthesis of in-synthesis")
+        # Calls to the device have a thread each, so this job could otherwise get there before kept-0.
+        stage.set("hold synthesis of kept-1")
         await engine.submit(scripted("ready"))
         await until(lambda: steps(engine, "ready") == ["ready"])
         ids = ["in-synthesis", *(f"kept-{number}" for number in range(6)), "queued"]
@@ -117,6 +119,7 @@ async def test_cancelling_frees_memory_and_spares_the_neighbours(tmp_path, stage
             report = await engine.cancel(id)
             assert (report.state, report.proof) == (State.CANCELLED, None)
         await until(lambda: "kept-0" in computed(stage))
+        stage.clear("hold synthesis of kept-1")
         stage.clear("hold compute")
         for id in ids[1:-1]:
             assert (await engine.result(id)).proof == fake_proof(id)
