@@ -9,7 +9,6 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import cupy
-import joblib
 import numpy as np
 from cupy.cuda import runtime
 from numpy.typing import NDArray
@@ -18,6 +17,7 @@ from engine import clock
 from engine.backends.device import SMALL_ARRAY, Array, CardMemory, as_bytes
 from engine.backends.nvrtc import compile_kernel
 from engine.backends.stalls import WatchedStream, check_streams
+from engine.cores import usable_cores
 from engine.errors import DeviceError, DeviceMemoryError
 from engine.progress import Progress
 
@@ -53,7 +53,7 @@ class Gpu:
         self._watched: dict[int, WatchedStream] = {}
         self._pinned: dict[int, int] = {}
         self._staging = threading.local()
-        self._stagers = ThreadPoolExecutor(min(_STAGING_THREADS, joblib.cpu_count()), "staging")
+        self._stagers = ThreadPoolExecutor(min(_STAGING_THREADS, usable_cores()), "staging")
         self._functions: dict[str, Any] = {}
         self.load_kernels(kernels, progress)
 
@@ -61,7 +61,7 @@ class Gpu:
         self._device.use()
         architecture = self._device.compute_capability
         kernels = [name for name in kernels if name not in self._functions]
-        with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+        with ThreadPoolExecutor(usable_cores()) as pool:
             for done, compiled in enumerate(pool.map(lambda k: compile_kernel(k, architecture), kernels)):
                 module = cupy.cuda.Module()
                 module.load(compiled.cubin)

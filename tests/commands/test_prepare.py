@@ -209,7 +209,7 @@ def test_a_configured_folder_takes_the_file_and_a_finished_partial_needs_no_more
 @pytest.mark.heavy
 def test_a_key_whose_sample_fails_never_gets_its_name(keys, cpu, monkeypatch):
     keys.path(NAME).rename(keys.partial(NAME))
-    monkeypatch.setattr(cpu, "start_subset_sum", lambda group, *_: lambda: group.generator)
+    monkeypatch.setattr(type(cpu), "start_subset_sum", lambda _, group, *others: lambda: group.generator)
     with pytest.raises(ProofError, match="the pairing check fails, so it is discarded"):
         keys.prepare(NAME, cpu)
     assert not keys.is_present(NAME) and not keys.partial(NAME).exists()

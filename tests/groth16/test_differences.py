@@ -158,16 +158,17 @@ def test_a_batch_under_any_plan(fast_backend, small, resident, pinned):
             verify(key.verifying_key, inputs, assemble(key.verifying_key, item.sums))
 
 
-def test_only_the_rows_that_differ_have_a_scalar(fast_backend, small, monkeypatch):
+def test_only_the_rows_that_differ_have_a_scalar(fast_backend, small):
     (circuit, key), counts, msm = small, [], fast_backend.start_msm
 
     def counting(group, points, scalars, *others):
         counts.extend([len(scalars)] * (len(points) == circuit.domain))
         return msm(group, points, scalars, *others)
 
-    monkeypatch.setattr(fast_backend, "start_msm", counting)
+    # Undoing a patch would leave the shared back end a bound method, which its copies would call.
+    (backend := copy.copy(fast_backend)).start_msm = counting
     for secret in (3**150, 3**150 ^ 2**200, 5**100):
-        assert_proves(fast_backend, key, *small_witness(circuit, secret))
+        assert_proves(backend, key, *small_witness(circuit, secret))
     assert 0 == counts[0] < counts[1] < counts[2] < circuit.rows
 
 
