@@ -22,7 +22,7 @@ from engine.curves import SCALAR_BYTES, SCALAR_WORDS, Curve, Field, Group, curve
 from engine.progress import Progress, silent
 
 Pause = Callable[[], object] | None
-"""Called between the steps of a long MSM on a GPU, while none of it runs. It may block."""
+"""Called between the steps of a long MSM or NTT on a GPU, while none of it runs. It may block."""
 PendingSum = Callable[[], bytes]
 """Waits for a sum and gives it encoded. It must be called on the stream on which the sum was started."""
 
@@ -129,6 +129,7 @@ class Backend(ABC):
     """Larger transforms multiply two twiddles in their last levels, to keep the table to 512 MiB."""
     msm_memory = 2**63
     """An MSM works within this many bytes where it can, and is slower for it."""
+    pause: Pause = None
 
     def __init__(self, curve: Curve, device: Device) -> None:
         self.curve, self.field, self.device = curve, curve.scalars, device
@@ -151,6 +152,11 @@ class Backend(ABC):
         other.msm_memory = size
         return other
 
+    def with_pause(self, pause: Pause) -> Self:
+        other = copy.copy(self)
+        other.pause = pause
+        return other
+
     @abstractmethod
     def ntt(self, values: Array, twiddles: Twiddles, *, inverse: bool = False, coset: bool = False) -> None:
         """In place, from coefficients to evaluations in bit-reversed order, or back and times n.
@@ -166,9 +172,7 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    def start_msm(
-        self, group: Group, points: Array, scalars: Array, index: Array = None, pause: Pause = None
-    ) -> PendingSum:
+    def start_msm(self, group: Group, points: Array, scalars: Array, index: Array = None) -> PendingSum:
         """Σ scalars[i] · points[i]. With `index`, scalar i has point index[i], or none if ABSENT."""
 
     @abstractmethod

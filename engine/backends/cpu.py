@@ -9,7 +9,6 @@ from engine import _native
 from engine.backends.base import (
     Backend,
     BaseTable,
-    Pause,
     PendingSum,
     Twiddles,
     check_msm,
@@ -59,9 +58,7 @@ class CpuBackend(Backend):
     def subset_sum_bytes(self, group: Group, points: int) -> int:
         return self.msm_bytes(group, points // 256)
 
-    def start_msm(
-        self, group: Group, points: Array, scalars: Array, index: Array = None, pause: Pause = None
-    ) -> PendingSum:
+    def start_msm(self, group: Group, points: Array, scalars: Array, index: Array = None) -> PendingSum:
         check_msm(points, scalars, index)
         shares = share_msm(len(scalars), self.threads)
         total = host_point("msm", group, points, scalars, index, len(scalars), *shares)

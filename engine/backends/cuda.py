@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy import uint32 as u32
 
-from engine.backends.base import Backend, Pause, PendingSum, Twiddles, ceil_div, check_msm, check_ntt, log2
+from engine.backends.base import Backend, PendingSum, Twiddles, ceil_div, check_msm, check_ntt, log2
 from engine.backends.cuda_device import CudaDevice, launch_each
 from engine.backends.cuda_msm import Summation
 from engine.backends.cuda_plan import Planner, Tuning
@@ -19,6 +19,9 @@ from engine.progress import Progress, silent
 # These must equal the constants of the same names in kernels/cuda.
 _TILE_BITS = 10
 _NTT_THREADS = 256
+
+# A whole transform of this size takes about 2 ms.
+_LONGEST_WITHOUT_PAUSE = 2**23
 
 
 class CudaBackend(Backend):
@@ -43,7 +46,8 @@ class CudaBackend(Backend):
         for group in (self.curve.g1, self.curve.g2):
             points = self.multiply_base(self.tabulate_generator(group, 1), scalars)
             for tuning in (self.tuning, replace(self.tuning, fewest_affine=0)):
-                Summation(replace(self._planner(group), tuning=tuning), points).msm(scalars, None)()
+                planner = replace(self._planner(group), tuning=tuning)
+                Summation(planner, points, self._give_way).msm(scalars, None)()
 
     def msm_bytes(self, group: Group, count: int) -> int:
         planner, count = self._planner(group), max(count, 1)
@@ -76,22 +80,28 @@ class CudaBackend(Backend):
 
     def _pass(self, kernel: str, values: Array, flag: bool, twiddles: Twiddles, *levels: u32) -> None:
         """Launches a kernel of kernels/cuda/ntt.cuh, with a block for each tile."""
+        if len(values) > _LONGEST_WITHOUT_PAUSE:
+            self._give_way()
         arguments = (values, u32(log2(len(values))), u32(flag), twiddles.table, u32(twiddles.bits), *levels)
         self.device.launch(kernel, (ceil_div(len(values), 1 << _TILE_BITS), 1), _NTT_THREADS, arguments)
 
-    def start_msm(
-        self, group: Group, points: Array, scalars: Array, index: Array = None, pause: Pause = None
-    ) -> PendingSum:
+    def start_msm(self, group: Group, points: Array, scalars: Array, index: Array = None) -> PendingSum:
         check_msm(points, scalars, index)
-        return Summation(self._planner(group), points, pause).msm(scalars, index)
+        return Summation(self._planner(group), points, self._give_way).msm(scalars, index)
 
     def start_subset_sum(
         self, group: Group, points: Array, bits: Array, members: Array, base_bits: Array = None
     ) -> PendingSum:
-        return Summation(self._planner(group), points).subset_sum(bits, members, base_bits)
+        return Summation(self._planner(group), points, self._give_way).subset_sum(bits, members, base_bits)
 
     def run_kernel(self, kernel: str, field: str, count: int, *arguments: Any) -> None:
         launch_each(self.device, f"{kernel}<{field}>", count, *arguments)
+
+    def _give_way(self) -> None:
+        """A more urgent stream is not enough: its large blocks find no room while small ones keep coming."""
+        if self.pause:
+            self.device.wait()
+            self.pause()
 
     def _planner(self, group: Group) -> Planner:
         return Planner(self.device, group, self.msm_memory, self.tuning)

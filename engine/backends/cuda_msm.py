@@ -1,5 +1,6 @@
 """Sums of points on a card: how the kernels that sort, add and weigh are chained."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy import uint32 as u32
 from numpy import uint64 as u64
 
-from engine.backends.base import Pause, PendingSum, ceil_div, host_point
+from engine.backends.base import PendingSum, ceil_div, host_point
 from engine.backends.cuda_device import launch_each
 from engine.backends.cuda_plan import Planner, Runs, Windows
 from engine.backends.device import Array
@@ -49,8 +50,9 @@ class _Filled:
 class Summation:
     """One MSM or subset sum over some points, on the calling thread's stream."""
 
-    def __init__(self, planner: Planner, points: Array, pause: Pause = None) -> None:
-        self._planner, self._points, self._pause = planner, points, pause
+    def __init__(self, planner: Planner, points: Array, give_way: Callable[[], None]) -> None:
+        """`give_way` is called between long steps."""
+        self._planner, self._points, self._give_way = planner, points, give_way
         self._device, self._group, self._arrays = planner.device, planner.group, planner.device.arrays
 
     def msm(self, scalars: Array, index: Array) -> PendingSum:
@@ -136,8 +138,7 @@ class Summation:
         shape = (u32(total), *cut, u32(runs.depth))
         at_once = ceil_div(self._planner.tuning.additions_a_launch, runs.depth)
         for first in range(0, runs.length + 1, at_once):
-            if first:
-                self._give_way()
+            self._give_way()
             end = min(first + at_once, runs.length + 1)
             self._launch(
                 "add_affine_runs", threads // self._group.degree, *state, *shape, u32(first), u32(end)
@@ -154,11 +155,6 @@ class Summation:
             groups, halves = self._projective(2 * count), groups
             self._launch("join_groups", count, groups, halves, rows=2)
         return groups
-
-    def _give_way(self) -> None:
-        if self._pause:
-            self._device.wait()
-            self._pause()
 
     def _entries(self, count: int) -> Array:
         return self._arrays.empty(8 * ceil_div(count, 8), u32)

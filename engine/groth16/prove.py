@@ -155,18 +155,18 @@ class Prover:
         return np.empty((self.circuit.domain, SCALAR_WORDS), np.uint64)
 
     @contextmanager
-    def _vector_room(self) -> Iterator[VectorRoom]:
+    def _vector_room(self, backend: Backend) -> Iterator[VectorRoom]:
         if self._space.vectors > 1:
-            yield VectorRoom(self.backend, self._space.vectors)
+            yield VectorRoom(backend, self._space.vectors)
             return
         try:
             spill = self._spills.pop()
         except IndexError:
             # Another lane has the pinned vector, and may be paused until this one is done.
-            yield VectorRoom(self.backend, 1, self._new_spill())
+            yield VectorRoom(backend, 1, self._new_spill())
             return
         try:
-            yield VectorRoom(self.backend, 1, spill)
+            yield VectorRoom(backend, 1, spill)
         finally:
             self._spills.append(spill)
 
@@ -176,7 +176,7 @@ class Prover:
             return
         tables = self._tables
         self._space.reserve()
-        with self._vector_room() as room:
+        with self._vector_room(self.backend.with_pause(item.pause)) as room:
             h = self._reduction.scalars(room, tables.twiddles, tables.rows(item.wires), item.stage)
             with (
                 item.stage("msm_h"),
@@ -191,8 +191,8 @@ class Prover:
 
     def _start_h_piece(self, item: BatchItem, h: HScalars, piece: Piece, points: Array) -> PendingSum:
         scalars, index = h.of_points(self.backend, piece.first, piece.count)
-        backend = self._space.backend_for(piece.query, len(scalars))
-        return backend.start_msm(piece.query.group, points, scalars, index, item.pause)
+        backend = self._space.backend_for(piece.query, len(scalars)).with_pause(item.pause)
+        return backend.start_msm(piece.query.group, points, scalars, index)
 
     def _sum_wires(self, batch: Sequence[BatchItem], stream: str, urgency: int) -> None:
         """Sums the wire queries for the whole batch, so that points which stream are fetched only once."""
@@ -228,14 +228,14 @@ class Prover:
 
     def _start_wire_piece(self, item: BatchItem, piece: Piece, points: Array) -> list[PendingSum]:
         query, count = piece.query, piece.numbers.stop - piece.numbers.start
-        backend = self._space.backend_for(query, count)
+        backend = self._space.backend_for(query, count).with_pause(item.pause)
         bits, numbers = item.wires.bits[piece.words], item.wires.numbers[piece.numbers]
         tables = self._tables
         members, base_bits = tables.members[piece], tables.base.bits[piece.words] if tables.base else None
         with item.stage(f"msm_{query.name}"):
             # Kept with the key, the three queries' indices would take 12 bytes for each wide wire.
             index = backend.ranks(members, tables.wide[piece.words], count)
-            sums = [backend.start_msm(query.group, points, numbers, index, item.pause)]
+            sums = [backend.start_msm(query.group, points, numbers, index)]
             del index
             if piece.has_bits:
                 sums.append(backend.start_subset_sum(query.group, points, bits, members, base_bits))

@@ -1,19 +1,21 @@
 """Proving in little working memory: the same sums, and no more memory than the footprint says."""
 
 import copy
+from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
 from support.circuits import small_circuit, small_witness
-from support.dry_run import DryBackend, assert_stays_within, dry_footprint
+from support.dry_run import DryBackend, assert_stays_within, blank_witness, dry_footprint
 
 from engine.curves import to_integers, to_scalars
 from engine.errors import ProofError
 from engine.filecoin.circuits import load_circuit
 from engine.filecoin.key_files import params_layout
-from engine.filecoin.prepared import base_witness
+from engine.filecoin.prepared import base_witness, prepared_layout
 from engine.filecoin.samples import sample_task
 from engine.groth16.assemble import assemble
+from engine.groth16.keys import Base
 from engine.groth16.layout import KeyLayout
 from engine.groth16.plan import Plan, footprint
 from engine.groth16.prove import BatchItem, Prover
@@ -76,7 +78,7 @@ def test_the_cuda_kernels_give_each_piece_the_same_scalars_and_index(emulated, c
     def terms(backend, vectors):
         found, recording = [], copy.copy(backend)
 
-        def record(group, points, scalars, index, pause):
+        def record(group, points, scalars, index):
             places = range(len(scalars)) if index is None else backend.get(index).tolist()
             values = to_integers(backend.get(scalars))
             found.extend((seen[0] + i, k) for i, k in zip(places, values, strict=True) if i < len(points))
@@ -174,3 +176,20 @@ def test_it_then_holds_nothing_there(circuit):
     assert backend.device.held["lasting"]
     prover.leave_device()
     assert not any(backend.device.held.values())
+
+
+@pytest.mark.heavy
+def test_a_long_proof_can_pause_before_each_pass_of_an_ntt_and_each_launch_of_additions():
+    backend, layout, steps = DryBackend(), prepared_layout("porep-64g"), []
+    launch = backend.device.launch
+    backend.device.launch = lambda kernel, *rest: (
+        steps.append(kernel.partition("<")[0]) or launch(kernel, *rest)
+    )
+    witness = blank_witness(layout.circuit)
+    key = SimpleNamespace(layout=layout, base=Base(witness, {}), reader=lambda *_: lambda first, out: None)
+    prover = Prover(backend, key)
+    prover.compute([BatchItem(prover.upload(witness), pause=lambda: steps.append("pause"))])
+    long = {"ntt_pass", "derivative_pass", "add_affine_runs"}
+    assert {(before, step) for before, step in pairwise(steps) if step in long} == {
+        ("pause", k) for k in long
+    }

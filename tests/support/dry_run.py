@@ -140,10 +140,13 @@ def assert_stays_within(name, plan):
     return max(copied)
 
 
-def _prove(backend, layout, plan):
-    circuit, card = layout.circuit, backend.device
+def blank_witness(circuit):
     numbers = np.zeros((len(circuit.wide_places), SCALAR_WORDS), np.uint64)
-    witness = Witness(np.zeros(len(circuit.wide), np.uint32), numbers)
+    return Witness(np.zeros(len(circuit.wide), np.uint32), numbers)
+
+
+def _prove(backend, layout, plan):
+    card, witness = backend.device, blank_witness(layout.circuit)
     key = SimpleNamespace(
         layout=layout,
         base=Base(witness, {}) if layout.has_base else None,

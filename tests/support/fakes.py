@@ -265,7 +265,7 @@ class FaultyDeviceWorker(_Resized):
         opened, stage = super().open(backend, ordinal), Stage()
         start_msm = opened.start_msm
 
-        def spoiled(group, points, scalars, index=None, pause=None):
+        def spoiled(group, points, scalars, index=None):
             if size := stage.get("scratch bytes"):
                 stage.clear("scratch bytes")
                 opened.empty((size // 8,))
@@ -278,7 +278,7 @@ class FaultyDeviceWorker(_Resized):
             if index is None and len(points) > 1000 and (left := stage.get("spoil")):
                 stage.set("spoil", left - 1)
                 return lambda: group.generator
-            return start_msm(group, points, scalars, index, pause)
+            return start_msm(group, points, scalars, index)
 
         opened.start_msm = spoiled
         if backend != "cuda":
