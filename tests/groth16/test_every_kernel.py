@@ -1,10 +1,12 @@
-"""One short test that launches every CUDA kernel of both curves, for compute-sanitizer to watch."""
+"""Short tests that launch every CUDA kernel of both curves, for compute-sanitizer to watch."""
 
 import numpy as np
 import pytest
+from support.oracle import multiple
 from support.variants import add_in_affine_coordinates
 
 from engine.backends.nvrtc import kernel_names
+from engine.backends.point_vectors import PointVectors, point_kernel_names
 from engine.curves import BLS12_381, CURVES, to_scalars
 from engine.filecoin.key_files import params_layout
 from engine.groth16.assemble import assemble
@@ -39,16 +41,22 @@ def assert_proves(backend, key, number):
     assert prover.first_unsatisfied_row(wires) is None
 
 
-@pytest.mark.parametrize("curve", CURVES, ids=lambda curve: curve.name)
-@pytest.mark.parametrize("card", [pytest.param("emulated", marks=pytest.mark.heavy), "gpu"])
-def test_proofs_launch_every_kernel(request, monkeypatch, card, curve):
-    backend, launched = request.getfixturevalue(card).over(curve.scalars), set()
-    backend.load_kernels(kernel_names(curve))
-    launch = backend.device.launch
-    monkeypatch.setattr(
-        backend.device, "launch", lambda name, *rest: launched.add(name) or launch(name, *rest)
-    )
+@pytest.fixture(params=[pytest.param("emulated", marks=pytest.mark.heavy), "gpu"])
+def card(request):
+    return request.getfixturevalue(request.param)
 
+
+@pytest.fixture
+def launched(card, monkeypatch):
+    names, launch = set(), card.device.launch
+    monkeypatch.setattr(card.device, "launch", lambda name, *rest: names.add(name) or launch(name, *rest))
+    return names
+
+
+@pytest.mark.parametrize("curve", CURVES, ids=lambda curve: curve.name)
+def test_proofs_launch_every_kernel(card, launched, monkeypatch, curve):
+    backend = card.over(curve.scalars)
+    backend.load_kernels(kernel_names(curve))
     key = NewKey(backend, params_layout(packing_circuit(curve.scalars)))
     assert_proves(backend, key, 3**125)
     add_in_affine_coordinates(backend, monkeypatch)
@@ -59,3 +67,15 @@ def test_proofs_launch_every_kernel(request, monkeypatch, card, curve):
         assert backend.check_points(group, points) is None
 
     assert launched == set(kernel_names(curve))
+
+
+def test_the_kernels_that_only_prepare_a_key(card, launched):
+    vectors, group, factors = PointVectors(card), BLS12_381.g1, [3**150, 5**100, 0]
+    points = vectors.lift(card.multiply_base(card.tabulate_generator(group, 1), card.powers(7, 3)))
+    others = points.copy()
+    vectors.multiply(points, card.put(to_scalars(factors)))
+    vectors.add_subtract(points, others)
+    total = vectors.sum_groups(points, np.array([0, 3]), np.arange(3), 1)
+    expected = multiple(group, sum(7**i * (k + 1) for i, k in enumerate(factors)))
+    assert card.encode_points(group, card.normalise(group, total)).tobytes() == expected
+    assert launched >= set(point_kernel_names(BLS12_381))
