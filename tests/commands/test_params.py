@@ -5,7 +5,6 @@ import json
 import os
 import random
 import re
-import resource
 import signal
 import subprocess
 import sys
@@ -205,11 +204,10 @@ def test_a_failed_download_is_kept_for_the_next_run(key, params, gateway, faults
 
 
 def test_a_disk_that_fills_up_keeps_what_it_has(key, params, gateway):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-
     arguments = ("params", "fetch", NAME, "--vk-only", "--params", key.path.parent)
-    result = cuzk(*arguments, preexec_fn=limit, env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"})
+    result = cuzk(
+        *arguments, under=["prlimit", "--fsize=1000"], env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
+    )
     assert refusal(result, 1).endswith(".vk.partial: File too large")
     assert [path.read_bytes() for path in key.path.parent.iterdir()] == [VK[:1000]]
     assert states(params("fetch", NAME, "--json")) == ["fetched"] * 2

@@ -1,8 +1,6 @@
 """A fleet of real processes on loopback."""
 
-import ctypes
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -21,18 +19,14 @@ from engine.fleet.executor import FleetExecutor
 from engine.pipeline.engine import Engine
 from fleet.command import CLASSES
 
-_SET_PARENT_DEATH_SIGNAL, _prctl = 1, ctypes.CDLL(None).prctl
+# Linux shares the cores out by session, so each host gets one. It still dies with this process. A preexec_fn
+# would need a fork, in which the threads that gRPC starts again can crash the child.
+_APART = ["setsid", "setpriv", "--pdeathsig", "KILL"]
 
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as free:
         return free.getsockname()[1]
-
-
-def _stand_apart():
-    """Linux shares the cores out by session, so each host gets one. It still dies with this process."""
-    os.setsid()
-    _prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
 
 
 class Host:
@@ -48,7 +42,7 @@ class Host:
             for flag, value in flags.items():
                 self.stage.set(flag, value)
             with self._log.open("w") as log:
-                self.process = subprocess.Popen(list(map(str, command)), stderr=log, preexec_fn=_stand_apart)
+                self.process = subprocess.Popen([*_APART, *map(str, command)], stderr=log)
 
     @property
     def log(self):

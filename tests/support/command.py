@@ -4,9 +4,9 @@ import sys
 CUZK = [sys.executable, "-P", "-m", "cuzk_tui"]
 
 
-def cuzk(*arguments, **options):
+def cuzk(*arguments, under=(), **options):
     return subprocess.run(
-        [*CUZK, *map(str, arguments)], capture_output=True, text=True, check=False, **options
+        [*under, *CUZK, *map(str, arguments)], capture_output=True, text=True, check=False, **options
     )
 
 
