@@ -101,6 +101,10 @@ def with_element_changed(aggregate, start, size):
 
 
 class _SimulatingVerifier(FakeVerifier):
+    def sum_inputs(self, key, inputs):
+        """The engine hands this on to `assemble`, which needs the inputs themselves."""
+        return inputs
+
     def assemble(self, key, sums, inputs):
         return simulate(inputs), clock.now()
 
