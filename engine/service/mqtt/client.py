@@ -1,11 +1,9 @@
 """The client of one node, which programs know as `cuzk.Client`."""
 
 import asyncio
-import secrets
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 import aiomqtt
@@ -13,12 +11,11 @@ import aiomqtt
 from engine.concurrency.tasks import first_of
 from engine.config import Settings, format_size
 from engine.documents import parse_json
-from engine.errors import CuzkError, InputError, about
-from engine.files import read_at_most
-from engine.jobs.messages import JobReport, State, Status
+from engine.errors import CuzkError, InputError
+from engine.jobs.messages import JobReport, Status
 from engine.jobs.orders import SLOW_ACTIONS, Control, Reloaded
 from engine.service.mqtt.connection import Broker, find_broker, is_marked_as_running
-from engine.service.mqtt.protocol import MAX_MESSAGE_BYTES, QOS, STATUS_SECONDS, Online, Reply, topic
+from engine.service.mqtt.protocol import QOS, STATUS_SECONDS, Online, Reply, topic
 from engine.service.mqtt.releases import Release, blame_older_node
 from engine.service.mqtt.session import LARGE_BYTES, Delivery, Query, Session, control_query
 
@@ -45,10 +42,17 @@ class Client:
         self._session, self.broker, self.node, self._timeout = session, broker, node, timeout
 
     async def submit(self, request: "Request") -> JobReport:
-        """Sends the inputs inline. Gives the job's state once the node has it on disk, or a refusal."""
-        readers, document = await asyncio.to_thread(_prepare, self.node, request)
-        query = Query(readers, (topic(self.node, "submit"), document), self.node)
-        return await self._ask(query, len(document) / _STORED_BYTES_A_SECOND)
+        """Gives the job's state once the node has it on disk, or a refusal.
+
+        The inputs go inline. Files that are too large for a message go by their paths instead.
+        """
+        # This loads numpy and every circuit, which `cuzk status` should not wait for.
+        from engine.service.mqtt.submission import Submission
+
+        submission = await asyncio.to_thread(Submission.of, request)
+        readers = {topic(self.node, submission.answer_topic): submission.read_answer}
+        query = Query(readers, (topic(self.node, "submit"), submission.document), self.node)
+        return submission.checked(await self._ask(query, submission.size / _STORED_BYTES_A_SECOND))
 
     async def result(self, id: str) -> JobReport:
         """Waits for the job to end, through restarts of the broker and of the node."""
@@ -202,43 +206,3 @@ async def _discover(client: aiomqtt.Client, own: str) -> str:
     if len(online) > 1:
         raise InputError(f"choose a node with --node: {', '.join(sorted(online))}")
     return online.pop() if online else own
-
-
-def _prepare(node: str, request: "Request") -> tuple[dict[str, Callable[[bytes], JobReport | None]], bytes]:
-    """Gives the reader of the node's answer, by its topic, and the message that submits the job."""
-    # These load numpy and every circuit, which `cuzk status` should not wait for.
-    from engine.jobs.digests import default_id, has_private_inputs
-    from engine.jobs.payload import hash_inputs
-    from engine.jobs.requests import MAX_INPUT_BYTES, Inline, as_text, to_document
-
-    digest, inputs = hash_inputs(request, None).digest(), []
-    for item in request.inputs:
-        with about(item):
-            inputs.append(
-                item
-                if isinstance(item, Inline)
-                else Inline(read_at_most(item, MAX_INPUT_BYTES), as_text(item))
-            )
-    request, token = replace(request, inputs=list(inputs)), None
-
-    def read_reply(payload: bytes) -> JobReport | None:
-        return (
-            next(iter(reply.jobs), None) if (reply := parse_json(payload, Reply)).request == token else None
-        )
-
-    def is_answer(report: JobReport) -> bool:
-        # Others may use the same id, and an earlier run of this job may have failed.
-        return report.digest in (digest, None) and report.state not in (State.FAILED, State.CANCELLED)
-
-    readers: dict[str, Callable[[bytes], JobReport | None]]
-    if has_private_inputs(request.kind):
-        # Only the node can make such a job's digest and default id, so it is asked to reply with them.
-        token, readers = secrets.token_hex(8), {topic(node, "replies"): read_reply}
-    else:
-        request = replace(request, id=request.id or default_id(digest))
-        readers = {topic(node, f"jobs/{request.id}"): _reader(JobReport, is_answer)}
-    if len(document := to_document(request, token)) > MAX_MESSAGE_BYTES:
-        raise InputError(
-            f"the job makes a message of {len(document):,} bytes, and the limit is {MAX_MESSAGE_BYTES:,}"
-        )
-    return readers, document
