@@ -1,12 +1,16 @@
 """Samples are provable. tests/with_reference has Filecoin's crates check them too."""
 
 import json
+from random import Random
 
 import pytest
 from support.command import cuzk, refusal
 from support.tasks import file_task, satisfies
 
 from engine.filecoin.samples import sample
+from engine.filecoin.samples.porep import c1_output
+from engine.filecoin.seal import SealProof, Variant
+from engine.filecoin.sectors import SECTOR_SIZES
 
 
 @pytest.mark.heavy
@@ -28,6 +32,14 @@ def test_a_sample_satisfies_its_circuit(cpu, name):
     task = file_task(sample(name))
     assert task.circuit_name == name
     assert satisfies(cpu, task, task.partitions - 1)
+
+
+@pytest.mark.heavy
+def test_a_whole_sector_answers_challenges_that_depend_on_comm_r(cpu):
+    proof = SealProof(Variant.NON_INTERACTIVE, SECTOR_SIZES[0])
+    task = file_task(c1_output(proof, 7, Random(0), has_data=True, is_whole=True))
+    assert task.partitions == 13
+    assert satisfies(cpu, task, 12)
 
 
 @pytest.mark.parametrize("name", ["porep-2k", "wpost-2k", "winning-2k", "snap-2k"])

@@ -8,9 +8,10 @@ from itertools import islice
 from random import Random
 
 import msgspec
+import numpy as np
 
 from engine.curves import BLS12_381
-from engine.filecoin.graph import DRG_PARENTS
+from engine.filecoin.graph import DRG_PARENTS, graph_of
 from engine.filecoin.hashes import poseidon_hashes, sha256_hashes
 from engine.filecoin.porep_circuit import as_hashed, parent_labels
 from engine.filecoin.samples.trees import Tree, random_element, repeating_tree, sparse_tree, varied_tree
@@ -23,15 +24,25 @@ Json = dict[str, object]
 
 
 def porep_sample(size: SectorSize, rng: Random, has_data: bool = False) -> bytes:
-    proof, ticket, seed = SealProof(Variant.V1_1, size), random_element(rng), random_element(rng)
+    return c1_output(SealProof(Variant.V1_1, size), SECTOR, rng, has_data)
+
+
+def c1_output(proof: SealProof, sector: int, rng: Random, has_data: bool, is_whole: bool = False) -> bytes:
+    """Challenges that depend on comm_r need a sector that `is_whole`, which only the smallest can afford."""
+    size, ticket, seed = proof.size, random_element(rng), random_element(rng)
     if has_data:
         tree_d = varied_tree(size.data_arities, sha256_hashes, rng)
     else:
         tree_d = repeating_tree([bytes(NODE_BYTES)], size.data_arities, sha256_hashes)
-    # Interactive challenges do not depend on comm_r, so they can be drawn before it is computed.
-    seal = Seal(proof, proof.replica_id(MINER, SECTOR, ticket, tree_d.root), tree_d.root, b"", seed)
-    partitions = [seal.challenges(partition) for partition in range(proof.partitions)]
-    parents = dict(challenge for challenges in partitions for challenge in challenges)
+    seal = Seal(proof, proof.replica_id(MINER, sector, ticket, tree_d.root), tree_d.root, b"", seed)
+    if is_whole:
+        # Node 0 is never challenged, so its labels can be random.
+        nodes = np.arange(1, size.nodes)
+        all_parents = graph_of(size.nodes, proof.number).parents(nodes)
+        parents = dict(zip(nodes.tolist(), all_parents.tolist(), strict=True))
+    else:
+        # Interactive challenges do not depend on comm_r, so they can be drawn before it is computed.
+        parents = dict(challenge for k in range(proof.partitions) for challenge in seal.challenges(k))
 
     columns = _label(seal, parents, rng)
     column_hashes = dict(zip(columns, poseidon_hashes(list(columns.values())), strict=True))
@@ -40,8 +51,8 @@ def porep_sample(size: SectorSize, rng: Random, has_data: bool = False) -> bytes
     tree_r = sparse_tree(replica, size.arities, rng)
     seal = replace(seal, comm_r=poseidon_hashes([[tree_c.root, tree_r.root]])[0])
 
-    sector = _Sector(size, columns, tree_d, tree_c, tree_r)
-    vanilla = [[sector.challenge(*challenge) for challenge in challenges] for challenges in partitions]
+    sealed = _Sector(size, columns, tree_d, tree_c, tree_r)
+    vanilla = [[sealed.challenge(*each) for each in seal.challenges(k)] for k in range(proof.partitions)]
     values = {name: list(getattr(seal, name)) for name in ("comm_r", "comm_d", "replica_id", "seed")}
     c1 = {"registered_proof": proof.name, "vanilla_proofs": {proof.vanilla_key: vanilla}, **values}
     return msgspec.json.encode(c1 | {"ticket": list(ticket)})
