@@ -1,19 +1,21 @@
 """Gives a circuit's .wasm quicker arithmetic, which is where its time goes.
 
 circom begins every program with the same library, on 32-bit limbs. Its lowest routines are replaced by ones
-that give the same bytes. The layer above them, which decides what each operator means, is left alone.
+that give the same bytes, and its operators by ones that give the same values.
 """
 
-import functools
 import hashlib
+import re
 
 import wasmtime
 
+from engine.circom.field_operators import operators
 from engine.circom.field_routines import routines
 from engine.circom.wasm_file import WasmFile
 from engine.curves import BLS12_381, BN254
 
 _FUNCTIONS = 81
+_CALL = re.compile(r"call \$([\w.]+)")
 # The SHA-256 of the library's code: from circom 2.0.3 to 2.0.6, and from 2.0.8 to 2.2.3.
 _PRIMES = {
     "9262c5d92077f59e7db7468e9b932c1aae076954c0cf52d85b10cf01d0bceaa7": BN254.scalars.order,
@@ -35,23 +37,47 @@ PLACES = {
     "F1m_mul": 20,
     "F1m_fromMontgomery": 24,
     "F1m_exp": 30,
+    "isTrue": 35,
     "toNormal": 38,
-    "isNegative": 40,
     "toInt": 43,
-    "rawshrl": 64,
+    "add": 44,
+    "sub": 45,
+    "eq": 48,
+    "neq": 49,
+    "gt": 50,
+    "geq": 51,
+    "lt": 52,
+    "leq": 53,
+    "mul": 54,
+    "idiv": 55,
+    "mod": 56,
+    "pow": 59,
+    "shl": 68,
+    "shr": 69,
+    "band": 71,
+    "bor": 73,
+    "bxor": 75,
 }
 """Where each routine lies among the library's functions."""
+COPY = 33
+"""The place of the routine that copies an element, which is called and not replaced."""
 
 
 def with_quick_field(code: bytes) -> bytes:
     """A program whose library is not recognised is given back as it is."""
     file = WasmFile(code)
     prime = _PRIMES.get(hashlib.sha256(b"".join(file.bodies[:_FUNCTIONS])).hexdigest())
-    return file.with_bodies(_bodies(prime)) if prime else code
-
-
-@functools.cache
-def _bodies(prime: int) -> dict[int, bytes]:
-    texts = routines(prime)
-    module = wasmtime.wat2wasm(f"(module (memory 0) {' '.join(texts.values())})")
-    return {PLACES[name]: body for name, body in zip(texts, WasmFile(bytes(module)).bodies, strict=True)}
+    if not prime or (first := file.imported_functions()) is None:
+        return code
+    texts = routines(prime) | operators(prime)
+    # A function NAME.something is added to the module with the type of NAME. NAME.library has its old body.
+    added = sorted({name for text in texts.values() for name in _CALL.findall(text)} - {*PLACES, "copy"})
+    places = PLACES | {"copy": COPY} | {name: len(file.bodies) + at for at, name in enumerate(added)}
+    linked = _CALL.sub(lambda call: f"call {first + places[call[1]]}", " ".join(texts.values()))
+    module = WasmFile(bytes(wasmtime.wat2wasm(f"(module (memory 0) {linked})")))
+    bodies = {f"{name}.library": file.bodies[place] for name, place in PLACES.items()}
+    bodies |= zip(texts, module.bodies, strict=True)
+    return file.with_bodies(
+        {place: bodies[name] for name, place in PLACES.items()},
+        [(PLACES[name.partition(".")[0]], bodies[name]) for name in added],
+    )

@@ -1,10 +1,10 @@
-"""Just enough of WebAssembly's binary format to size a module's memory and to replace a function."""
+"""Just enough of WebAssembly's binary format to size a module's memory and to replace or add a function."""
 
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 _HEADER_BYTES = 8
-_MEMORY, _CODE = 5, 10
+_IMPORTS, _FUNCTIONS, _MEMORY, _CODE = 2, 3, 5, 10
 _PAGE_BYTES = 2**16
 
 
@@ -25,12 +25,33 @@ class WasmFile:
         _flags, pages = _number(memories), _number(memories)
         return pages * _PAGE_BYTES
 
-    def with_bodies(self, replacements: Mapping[int, bytes]) -> bytes:
-        """The module with other bodies at these places of `bodies`."""
+    def imported_functions(self) -> int | None:
+        """How many functions the module imports, or None if it imports anything else, as no circuit does."""
+        imports = io.BytesIO(dict(self._sections).get(_IMPORTS, b"\0"))
+        for _ in range(count := _number(imports)):
+            _module, _name, kind, _type = _sized(imports), _sized(imports), _number(imports), _number(imports)
+            if kind:
+                return None
+        return count
+
+    def with_bodies(
+        self, replacements: Mapping[int, bytes], added: Sequence[tuple[int, bytes]] = ()
+    ) -> bytes:
+        """The module with other bodies at these places of `bodies`, and with more functions after its own.
+
+        An added function is the place of one that has the same type, and a body.
+        """
+        declared = io.BytesIO(dict(self._sections).get(_FUNCTIONS, b"\0"))
+        types = [_encoded(_number(declared)) for _ in range(_number(declared))]
+        if len(types) != len(self.bodies):
+            raise ValueError("a function has no type or no body")
         bodies = [replacements.get(place, body) for place, body in enumerate(self.bodies)]
-        code = _encoded(len(bodies)) + b"".join(_encoded(len(body)) + body for body in bodies)
-        sections = [(kind, code if kind == _CODE else content) for kind, content in self._sections]
-        return self._header + b"".join(bytes([kind]) + _encoded(len(data)) + data for kind, data in sections)
+        changed = {
+            _FUNCTIONS: _vector(types + [types[place] for place, _ in added]),
+            _CODE: _vector([_with_size(body) for body in bodies + [body for _, body in added]]),
+        }
+        sections = (bytes([kind]) + _with_size(changed.get(kind, data)) for kind, data in self._sections)
+        return self._header + b"".join(sections)
 
 
 def _sections(data: bytes) -> Iterator[tuple[int, bytes]]:
@@ -59,3 +80,11 @@ def _number(stream: io.BytesIO) -> int:
 
 def _encoded(number: int) -> bytes:
     return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _encoded(number >> 7)
+
+
+def _with_size(data: bytes) -> bytes:
+    return _encoded(len(data)) + data
+
+
+def _vector(items: Sequence[bytes]) -> bytes:
+    return _encoded(len(items)) + b"".join(items)

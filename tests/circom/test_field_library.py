@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import struct
 
 import pytest
 import wasmtime
@@ -10,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.circom import BLS12381, BN128, FIXTURES, compiled, snarkjs, split
 
-from engine.circom import field_library
+from engine.circom import field_library, wasm_file
 from engine.circom.field_library import with_quick_field
 from engine.circom.field_routines import routines
 from engine.circom.generator import Generator
@@ -39,14 +40,14 @@ class Routines:
         module = wasmtime.Module(engine, f'(module (memory (export "memory") 1) {" ".join(named)})')
         self._exports = wasmtime.Instance(self._store, module, []).exports(self._store)
 
-    def __call__(self, name, *operands, size=32, count=0):
+    def __call__(self, name, *operands):
         """Gives what the routine returns, and the first operand's memory, over which its result goes."""
         function, memory = self._exports[name], self._exports["memory"]
         places = [64 * number for number in range(len(operands))]
         for place, value in zip(places, operands, strict=True):
-            memory.write(self._store, value.to_bytes(size, "little"), place)
-        returned = function(self._store, *[*places, count, 0][: len(function.type(self._store).params)])
-        return returned, int.from_bytes(memory.read(self._store, 0, size), "little")
+            memory.write(self._store, value.to_bytes(32, "little"), place)
+        returned = function(self._store, *[*places, 0, 0][: len(function.type(self._store).params)])
+        return returned, int.from_bytes(memory.read(self._store, 0, 32), "little")
 
 
 @each_curve
@@ -72,23 +73,101 @@ def test_each_routine_agrees_with_python(curve):
             borrow, difference = call("int_sub", a, b)
             assert difference + R * borrow == a - b
             assert [call(f"int_{name}", a, b)[0] for name in ("eq", "gt", "gte")] == [a == b, a > b, a >= b]
-        assert call("rawshrl", 0, x, count=y % 256)[1] == x >> y % 256
         assert call("F1m_mul", x, R % q)[1] == call("F1m_mul", R % q, x)[1] == x
         assert call("int_isZero", x)[0] == (x == 0)
 
-        signed, normal = x - q * (x > q // 2), x << 64 | 0x80 << 56
-        low_word = (signed + 2**31) % 2**32 - 2**31
-        for element in (normal, (x * R % q) << 64 | 0xC0 << 56):
-            assert call("toNormal", element, size=40)[1] == normal
-            assert call("isNegative", element, size=40) == (signed < 0, normal)
-            assert call("toInt", element, size=40) == (low_word, normal)
-        # A short element can keep its Montgomery form beside its value.
-        for element in (low_word % 2**32, low_word % 2**32 | 0x40 << 56 | y << 64):
-            assert call("toInt", element, size=40) == (low_word, element)
-            assert call("isNegative", element, size=40) == (low_word < 0, element)
-            assert call("toNormal", element, size=40)[1] == element
-
     check()
+
+
+@each_curve
+def test_inverses_of_numbers_of_every_length(curve):
+    q, seeded = curve.scalars.order, random.Random(2)
+    call = Routines(q)
+    for bits in range(q.bit_length()):
+        for x in (2**bits, 2**bits - 1, q - 2**bits, *(seeded.getrandbits(bits) for _ in range(4))):
+            assert call("int_inverseMod", x, q)[1] == pow(x, q - 2, q)
+
+
+class Library:
+    """A circuit's library with every function exported, under its place."""
+
+    RESULT, FIRST, SECOND = 20_000, 20_040, 20_080
+
+    def __init__(self, code, q):
+        file, config = WasmFile(code), wasmtime.Config()
+        config.wasm_wide_arithmetic = True
+        exports = [b"\6memory\2\0"]
+        exports += [b"\2%02d\0%c" % (place, file.imported_functions() + place) for place in range(81)]
+        file._sections = [
+            (kind, wasm_file._vector(exports) if kind == 7 else data) for kind, data in file._sections
+        ]
+        self._q, self._store = q, wasmtime.Store(engine := wasmtime.Engine(config))
+        module, linker = wasmtime.Module(engine, file.with_bodies({})), wasmtime.Linker(engine)
+        linker.define_unknown_imports_as_traps(module)
+        self._exports = linker.instantiate(self._store, module).exports(self._store)
+        self._memory = memoryview(self._exports["memory"].get_buffer_ptr(self._store)).cast("B")
+
+    def __call__(self, place, pointers, elements):
+        """What the function returns, and the values that it leaves in the result and in the operands."""
+        self._memory[self.RESULT : self.SECOND + 40] = b"".join([forms(5, self._q)[1], *elements])
+        try:
+            returned = self._exports[f"{place:02d}"](self._store, *pointers)
+        except wasmtime.Trap as trap:
+            return trap.trap_code
+        return returned, [self._value(at) for at in (self.RESULT, self.FIRST, self.SECOND)]
+
+    def _value(self, at):
+        short, flags, long = struct.unpack_from("<iI32s", self._memory, at)
+        number = int.from_bytes(long, "little")
+        if flags == 0x40000000:
+            assert number == short * R % self._q
+        if flags < 0x80000000:
+            return short % self._q
+        assert number < self._q
+        return number * pow(R, -1, self._q) % self._q if flags == 0xC0000000 else number
+
+
+def forms(value, q):
+    """The value in each form that the library can keep it in, with rubbish in the unused part."""
+    signed = value - q * (value > q // 2)
+    found = [(-7, 0x80000000, value), (1, 0xC0000000, value * R % q)]
+    if -(2**31) <= signed < 2**31:
+        found += [(signed, 0, R - 3), (signed, 0x40000000, value * R % q)]
+    return [struct.pack("<iI32s", short, flags, long.to_bytes(32, "little")) for short, flags, long in found]
+
+
+each_library = pytest.mark.parametrize(
+    ("wasm", "curve"),
+    [(BN128.wasm, BN254), (BLS12381.wasm, BLS12_381), (FIXTURES / "early" / "arrays.wasm", BN254)],
+    ids=["bn128", "bls12381", "early"],
+)
+BINARY = "add sub mul eq neq lt leq gt geq band bor bxor shl shr idiv mod pow"
+# These keep the library's code, which calls what is replaced.
+DIV, NEG, BNOT, LAND, LOR, LNOT = 58, 41, 77, 78, 79, 80
+
+
+@each_library
+@pytest.mark.parametrize("pairs", [150, pytest.param(1500, marks=pytest.mark.heavy)])
+def test_each_operator_agrees_with_the_library_on_every_form(wasm, curve, pairs):
+    q, seeded, places = curve.scalars.order, random.Random(3), field_library.PLACES
+    ours, theirs = Library(with_quick_field(wasm.read_bytes()), q), Library(wasm.read_bytes(), q)
+    result, first, second = Library.RESULT, Library.FIRST, Library.SECOND
+    binary = [*(places[name] for name in BINARY.split()), DIV, LAND, LOR]
+    calls = [(place, (result, first, other)) for place in binary for other in (second, first)]
+    calls += [(place, (result, first)) for place in (NEG, BNOT, LNOT)]
+    calls += [(places[name], (first,)) for name in ("isTrue", "toInt", "toNormal")]
+    borders = [*edges(q), 3, 30, 63, 65, 128, 2**16, 2**126 - 1, 2**126, 2**127, q - 2**31 - 1]
+
+    def some_value():
+        if seeded.random() < 0.7:
+            return seeded.choice(borders)
+        return seeded.choice([1, 1, -1]) * seeded.getrandbits(seeded.choice([8, 31, 64, 126, 128, 255])) % q
+
+    for _ in range(pairs):
+        x, y = some_value(), some_value()
+        for place, pointers in calls:
+            elements = [seeded.choice(forms(value, q)) for value in (x, y)]
+            assert ours(place, pointers, elements) == theirs(place, pointers, elements), (place, x, y)
 
 
 @pytest.mark.parametrize("wasm", [BN128.wasm, BLS12381.wasm, FIXTURES / "early" / "arrays.wasm"], ids=str)
