@@ -92,6 +92,8 @@ def _flattened(value: Any, into: list[Any]) -> list[Any]:
 def _to_number(name: str, at: int, value: Any, order: int) -> int:
     if isinstance(value, bool):
         return int(value)
+    if isinstance(value, str) and len(value) <= _DIGITS_AT_A_TIME and value.isascii() and value.isdigit():
+        return int(value) % order
     if not (match := isinstance(value, str) and _NUMBER.fullmatch(value.strip())):
         fault = (
             "has a point or an exponent. Write out all its digits"

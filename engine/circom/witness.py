@@ -17,7 +17,7 @@ from engine.circom.sandbox import Program, ProgramError, Run
 from engine.circom.signals import quoted, read_signals, to_numbers
 from engine.circom.wtns import check_count, check_values
 from engine.config import Circom
-from engine.curves import SCALAR_WORDS, Curve, Scalars, to_scalars
+from engine.curves import SCALAR_WORDS, Curve, Scalars
 from engine.errors import InputError, UnusableKeyError, about_key
 
 _MOST_SYMBOLS = 10**6
@@ -28,8 +28,8 @@ def compute_witness(generator: Generator, data: bytes, curve: Curve, wires: int,
     signals, values = read_signals(data), np.empty((wires, SCALAR_WORDS), np.uint64)
     with started(generator, curve, wires, limits) as run:
         _check_signals(run, signals, generator.path)
-        for name, given in signals.items():
-            run.set_signal(name, to_scalars(to_numbers(name, given, curve.scalars.order)))
+        order = curve.scalars.order
+        run.set_signals({name: to_numbers(name, given, order) for name, given in signals.items()})
         run.read_witness(values)
     with about_key(generator.path):
         check_values(values, curve)
@@ -43,7 +43,7 @@ def started(generator: Generator, curve: Curve, wires: int, limits: Circom) -> I
         with load_program(generator).run(limits) as run:
             with about_key(generator.path):
                 check_field(run.prime(), curve)
-                check_count(run.number("getWitnessSize"), wires)
+                check_count(run.constant("getWitnessSize"), wires)
             yield run
     except ProgramError as error:
         raise UnusableKeyError(f"{generator.path}: {error}") from None
@@ -69,7 +69,7 @@ def _check_signals(run: Run, signals: Mapping[str, list[Any]], wasm: Path) -> No
         # The .wasm only counts the values that it gets, so a repeated one could hide a missing one.
         if whole := _given_whole(name, signals):
             raise InputError(f"the signal {quoted(name)} is given twice: it is part of {quoted(whole)}")
-    count, needed = sum(map(len, signals.values())), run.number("getInputSize")
+    count, needed = sum(map(len, signals.values())), run.constant("getInputSize")
     if count < needed:
         missing = _find_missing(run, signals, wasm)
         hint = "" if missing else ". Put circom's .sym file beside the .wasm to see its name"

@@ -1,7 +1,10 @@
 """Witnesses from a circuit's .wasm and an input.json."""
 
+import gc
 import json
 import shutil
+import time
+import weakref
 
 import pytest
 import wasmtime
@@ -216,6 +219,41 @@ def test_an_endless_circuit_is_stopped_and_the_next_runs():
         SEGMENT, SEGMENT_SIGNALS | {"steps": 2**200}, seconds=0.2
     )
     assert SEGMENT.task(SEGMENT_SIGNALS).public_inputs(0) == [12]
+
+
+def test_a_shorter_limit_holds_after_a_longer_one():
+    assert SEGMENT.task(SEGMENT_SIGNALS, seconds=1000).public_inputs(0) == [12]
+    assert "longer than the 0.1 s" in refusal(SEGMENT, SEGMENT_SIGNALS | {"steps": 2**200}, seconds=0.1)
+
+
+def test_a_limit_ends_with_its_run():
+    assert SEGMENT.task(SEGMENT_SIGNALS, seconds=0.3).public_inputs(0) == [12]
+    start = time.monotonic()
+    assert "longer than the 0.6 s" in refusal(SEGMENT, SEGMENT_SIGNALS | {"steps": 2**200}, seconds=0.6)
+    assert time.monotonic() - start >= 0.6
+
+
+def test_a_run_sees_nothing_of_the_one_before():
+    program = sandbox.Program(Generator.at(SEGMENT.wasm))
+
+    def holds_secret(run):
+        memories = bytes(run._exports["memory"].read(run._store)), bytes(run._buffer())
+        return [SECRET.to_bytes(4, "little") in memory for memory in memories]
+
+    with program.run(Circom()) as run:
+        run.set_signals({"ends": [SECRET, 1, SECRET + 3, 5], "steps": [3]})
+        assert holds_secret(run) == [True, True]
+    with program.run(Circom()) as run:
+        assert holds_secret(run) == [False, False]
+
+
+def test_a_program_that_is_dropped_is_freed():
+    program = sandbox.Program(Generator.at(BN128.wasm))
+    with program.run(Circom()):
+        kept = [weakref.ref(each) for each in (program.engine, program.module, program.runtime.linker)]
+    del program
+    gc.collect()
+    assert [each() for each in kept] == [None] * 3
 
 
 GROWS = """(module (import "runtime" "exceptionHandler" (func $fail (param i32))) (memory 1)
