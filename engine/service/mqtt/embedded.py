@@ -94,12 +94,27 @@ class PasswordCheck(BaseAuthPlugin):  # type: ignore[misc]
         return secrets.compare_digest((session.password or "").encode(), self.config.password.encode())
 
 
+class _Broadcast(dict[str, Any]):
+    """A message on its way through amqtt, which spells out each one for its log even if that is off."""
+
+    def __repr__(self) -> str:
+        return f"a message on {self['topic']}"
+
+
+class _Broadcasts(asyncio.Queue[dict[str, Any]]):
+    """amqtt's queue of messages. Spelling out a C1 output would take longer than passing it on."""
+
+    def put_nowait(self, item: dict[str, Any]) -> None:
+        super().put_nowait(_Broadcast(item))
+
+
 class _Amqtt(Amqtt):  # type: ignore[misc]
     """amqtt's broker, with a limit on connections. Its own `max_connections` leaves the surplus open."""
 
     def __init__(self, config: dict[str, Any]) -> None:
         super().__init__(config)
         self._limiter = ConnectionLimiter(MAX_CONNECTIONS)
+        self._broadcast_queue = _Broadcasts()
 
     async def _initialize_client_session(self, reader: Any, writer: Any, *peer: Any) -> tuple[Any, Any]:
         """A connection is idle until its CONNECT packet arrives, and then its keep-alive decides."""

@@ -32,6 +32,16 @@ class Link(aiomqtt.Client):
     """How many messages came before the answer to the first subscription, from a session that was kept."""
     _has_subscribed, _is_reading = False, True
 
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        queue: Any = self._client._packet_queue
+
+        def queue_view(command: int, packet: bytes, *rest: Any, **named: Any) -> Any:
+            """paho slices off what is left of a packet for each write, which copies unless it is a view."""
+            return queue(command, memoryview(packet), *rest, **named)
+
+        self._client._packet_queue = queue_view  # type: ignore[method-assign,assignment]
+
     def acknowledge_by_hand(self) -> None:
         """From now on the broker keeps each message, and sends it again, until `acknowledge` is called."""
         self._client.manual_ack_set(True)
