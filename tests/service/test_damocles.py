@@ -58,6 +58,8 @@ def proved(id, tag):
 def test_the_tasks_give_the_fields_of_their_jobs():
     id, seal = SealTask.parse(request_line(2**64 - 1, task := seal_task(sector=7)))
     assert (id, seal) == (2**64 - 1, SealTask(5, 1000, 7, bytes(task["c1out"])))
+    named_first = task | {"c1out": {"registered_proof": "StackedDrg32GiBV1_1", "seed": []}}
+    assert SealTask.parse(request_line(1, named_first))[1].registered_proof == 8
     fields, inputs = read_job(SNAP.read_bytes())
     commitments = {name: bytes.fromhex(text) for name, text in fields.items() if "comm" in name}
     assert UpdateTask.parse(request_line(3, update_task())) == (3, UpdateTask(0, inputs, **commitments))

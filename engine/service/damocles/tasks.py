@@ -21,6 +21,7 @@ T = TypeVar("T")
 _Number = Annotated[int, Meta(ge=0)]
 _Byte = Annotated[int, Meta(ge=0, le=255)]
 _LEADING_ID = re.compile(rb'\s*\{\s*"id"\s*:\s*(0|[1-9][0-9]{0,19})\s*[,}]')
+_LEADING_NAME = re.compile(rb'\{"registered_proof":"(\w{1,60})"')
 _MOST_ARRAYS = 64
 # The registered proofs of an update have the names of the first version of the seal.
 _UPDATE_PROOFS = {SealProof(Variant.V1, size).name: number for number, size in enumerate(SECTOR_SIZES)}
@@ -96,12 +97,7 @@ class SealTask:
     def parse(cls, line: bytes) -> tuple[int, Self]:
         request = parse_json(line, _Request[_C2])
         task = request.task
-        try:
-            # This is known to be JSON, and parse_json would make another copy of it.
-            name = msgspec.json.decode(task.c1out, type=_C1Name).registered_proof
-        except msgspec.ValidationError as error:
-            raise InputError(f"c1out: {error}") from None
-        if (proof := SEAL_PROOFS.get(name)) is None:
+        if (proof := SEAL_PROOFS.get(name := _seal_name(task.c1out))) is None:
             raise InputError(f"c1out: registered_proof {name[:60]!r} is not one of Filecoin's seals")
         return request.id, cls(proof.number, task.miner_id, task.sector_id, memoryview(task.c1out))
 
@@ -155,6 +151,17 @@ class UpdateTask:
     @staticmethod
     def output(proof: bytes) -> object:
         return list(proof)
+
+
+def _seal_name(c1: Raw) -> str:
+    """serde writes the name first, which saves a second pass over as much as 490 MB."""
+    if leading := _LEADING_NAME.match(memoryview(c1)):
+        return leading[1].decode()
+    try:
+        # This is known to be JSON, and parse_json would make another copy of it.
+        return msgspec.json.decode(c1, type=_C1Name).registered_proof
+    except msgspec.ValidationError as error:
+        raise InputError(f"c1out: {error}") from None
 
 
 def id_of(line: bytes) -> int | None:
