@@ -1,18 +1,21 @@
-"""Every kind of proof, circuit and key that an engine knows. The pipeline sees them only through this."""
+"""Every kind of proof, circuit and key that an engine knows. The pipeline sees them only through this.
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, Self
+Filecoin's family is imported when it is first needed, so that no process of a circom proof waits for it.
+"""
+
+import functools
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import msgspec
 
 from engine.backends.base import Backend
 from engine.circom.family import CircomFamily
+from engine.circom.job import CircomTask
 from engine.config import Settings
 from engine.errors import InputError, UnusableKeyError
-from engine.filecoin.circuits import unknown_circuit
-from engine.filecoin.family import FilecoinFamily
-from engine.filecoin.prepared import PreparedKeys
+from engine.filecoin.circuits import CIRCUITS, unknown_circuit
 from engine.groth16.keys import KeySource, VerifyingKey
 from engine.groth16.layout import KeyLayout
 from engine.groth16.verify import verify_partitions
@@ -20,7 +23,29 @@ from engine.progress import Progress, Warn, silent, unheard
 from engine.r1cs.circuit import Circuit
 from engine.specs import Aggregation, JobSpec, Source, Task
 
-KINDS: dict[str, type[JobSpec]] = {**FilecoinFamily.kinds, **CircomFamily.kinds}
+if TYPE_CHECKING:
+    from engine.filecoin.family import FilecoinFamily
+
+
+@functools.cache
+def _filecoin_family() -> type["FilecoinFamily"]:
+    from engine.filecoin.family import FilecoinFamily
+
+    return FilecoinFamily
+
+
+class _Kinds(Mapping[str, type[JobSpec]]):
+    def __getitem__(self, kind: str) -> type[JobSpec]:
+        return CircomFamily.kinds.get(kind) or _filecoin_family().kinds[kind]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*_filecoin_family().kinds, *CircomFamily.kinds])
+
+    def __len__(self) -> int:
+        return len(_filecoin_family().kinds) + len(CircomFamily.kinds)
+
+
+KINDS: Mapping[str, type[JobSpec]] = _Kinds()
 """By the `kind` of a job document."""
 
 
@@ -40,9 +65,6 @@ class Family(Protocol):
 
     @property
     def names(self) -> Collection[str]: ...
-
-    def refreshed(self) -> Self:
-        """The family with the keys that have become usable since it was made, or itself if none have."""
 
     def critical_circuits(self) -> list[str]:
         """The circuits whose jobs have no time to wait for a key, and whose keys are present."""
@@ -83,14 +105,24 @@ class Catalog:
     """Passes each call to the right `Family`. It is small, so every worker process is given a copy."""
 
     circom: CircomFamily
-    filecoin: FilecoinFamily
+    key_settings: Settings
+    """Only the settings that say where Filecoin's keys are."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Catalog":
-        filecoin = FilecoinFamily(PreparedKeys.of(settings))
-        for name in settings.circuits.keys() & set(filecoin.names):
+        for name in settings.circuits.keys() & CIRCUITS.keys():
             raise InputError(f"circuits.{name}: that is the name of a Filecoin circuit")
-        return cls(CircomFamily.of(settings), filecoin)
+        key_settings = Settings(
+            dev=settings.dev,
+            params=settings.params,
+            dev_params=settings.dev_params,
+            prepared=settings.prepared,
+        )
+        return cls(CircomFamily.of(settings), key_settings)
+
+    @functools.cached_property
+    def filecoin(self) -> "FilecoinFamily":
+        return _filecoin_family().of(self.key_settings)
 
     @property
     def families(self) -> tuple[Family, ...]:
@@ -98,11 +130,14 @@ class Catalog:
 
     @property
     def names(self) -> list[str]:
-        return [name for family in self.families for name in family.names]
+        return [*self.circom.names, *CIRCUITS]
 
     def refreshed(self) -> "Catalog":
-        """The catalog with the keys that have become usable since it was made, or itself if none have."""
-        catalog = Catalog(self.circom.refreshed(), self.filecoin.refreshed())
+        """The catalog with the keys that have become usable since it was made, or itself if none have.
+
+        Filecoin's key files are looked for at each use, so only circom's can be new.
+        """
+        catalog = replace(self, circom=self.circom.refreshed())
         return self if catalog == self else catalog
 
     def critical_circuits(self) -> list[str]:
@@ -128,7 +163,7 @@ class Catalog:
 
     def aggregation(self, task: Task) -> Aggregation | None:
         """How the task's proofs are joined into one, if they are. Only Filecoin has an SRS for that."""
-        return self.filecoin.aggregation(task)
+        return None if isinstance(task, CircomTask) else self.filecoin.aggregation(task)
 
     def verify(self, kind: str, task: Task, file: bytes) -> None:
         """Raises a ProofError unless the file is a valid result of the task."""
@@ -165,10 +200,11 @@ class Catalog:
         return self._family_of(circuit).proving_key(circuit, backend, progress, warn)
 
     def _family_of(self, circuit: str) -> Family:
-        for family in self.families:
-            if circuit in family.names:
-                return family
+        if circuit in self.circom.names:
+            return self.circom
+        if circuit in CIRCUITS:
+            return self.filecoin
         raise UnusableKeyError(unknown_circuit(circuit, self.names))
 
     def _family_of_kind(self, kind: str) -> Family:
-        return next(family for family in self.families if kind in family.kinds)
+        return self.circom if kind in self.circom.kinds else self.filecoin

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from engine.backends.base import Backend
 from engine.backends.cpu import CpuBackend
-from engine.backends.cuda import CudaBackend
 from engine.backends.nvrtc import UnsupportedCardError, kernel_names
 from engine.config import BackendName, Settings
 from engine.curves import Curve
@@ -58,6 +57,7 @@ def open_backend(name: BackendName, curve: Curve, gpu: int = 0, progress: Progre
     if choose_backend(name)[0] == BackendName.CPU:
         return CpuBackend(curve)
     with _using_cuda():
+        from engine.backends.cuda import CudaBackend
         from engine.backends.gpu import Gpu
 
         return CudaBackend(curve, Gpu(gpu, kernel_names(curve), progress))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 from engine.backends.base import Backend
+from engine.config import Settings
 from engine.filecoin.aggregation import SealAggregation
 from engine.filecoin.circuits import CIRCUITS, load_circuit
 from engine.filecoin.key_files import params_layout
@@ -31,6 +32,10 @@ class FilecoinFamily:
     kinds: ClassVar[Mapping[str, type[JobSpec]]] = KINDS
     prepared: PreparedKeys
 
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        return cls(PreparedKeys.of(settings))
+
     @property
     def parameters(self) -> Parameters:
         return self.prepared.parameters
@@ -38,10 +43,6 @@ class FilecoinFamily:
     @property
     def names(self) -> Collection[str]:
         return CIRCUITS.keys()
-
-    def refreshed(self) -> Self:
-        """Key files are looked for at each use, so there is nothing to refresh."""
-        return self
 
     def critical_circuits(self) -> list[str]:
         return [name for name in WINNING_CIRCUITS if self.parameters.has_both(name)]

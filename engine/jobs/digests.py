@@ -25,7 +25,7 @@ _KEYED_DIGITS, _PLAIN_DIGITS = 32, 64
 
 
 def has_private_inputs(kind: str | None) -> bool:
-    return kind not in KINDS or KINDS[kind].has_private_inputs
+    return kind is None or kind not in KINDS or KINDS[kind].has_private_inputs
 
 
 def user_key_path() -> Path:

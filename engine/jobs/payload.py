@@ -1,6 +1,5 @@
 """A job's inputs: where they are kept, and the digest that says whether two jobs are the same."""
 
-import asyncio
 import functools
 import hashlib
 import itertools
@@ -34,8 +33,6 @@ from engine.specs import Source, Task
 # Neither base64, nor JSON, nor a number ends in a dot and a short word.
 _FILE_NAME = re.compile(r'[^"{]*\.[A-Za-z][A-Za-z0-9]{0,7}')
 _QUOTED_ENDING = 12
-# This much is hashed in less time than it takes to hand the work to a thread and back.
-_MOST_HASHED_AT_ONCE, _MOST_INPUTS_AT_ONCE = 2**18, 16
 
 Folders = Sequence[Path] | None
 """Where a job may name paths. None allows any, for jobs that the local user gives."""
@@ -116,14 +113,6 @@ def hash_inputs(request: Request, folders: Folders, must_last: bool = True) -> P
                 inputs.append(_hash_file(name, item, folders, room, must_last))
         room -= inputs[-1].size
     return Payload(request.kind, request.fields, inputs)
-
-
-async def hash_without_blocking(request: Request, folders: Folders, must_last: bool) -> Payload:
-    """As `hash_inputs`, on a thread unless the inputs are few, small and in memory."""
-    is_few_inline = len(request.inline) == len(request.inputs) <= _MOST_INPUTS_AT_ONCE
-    if is_few_inline and sum(map(len, request.inline)) <= _MOST_HASHED_AT_ONCE:
-        return hash_inputs(request, folders, must_last)
-    return await asyncio.to_thread(hash_inputs, request, folders, must_last)
 
 
 def task_of(request: Request, catalog: Catalog | None = None) -> Task:

@@ -32,7 +32,6 @@ _LONGEST_FIELD = 4096
 _MOST_FIELDS = 100
 _SCANNED_AT_ONCE = 2**18
 _YEAR_3000 = 32_503_680_000
-_DOCUMENT_FIELDS = {"kind", "inputs", *filter(None, (spec.input_field for spec in KINDS.values()))}
 _JSON_OPENINGS = {"object": b"{", "array": b"["}
 _NOT_GIVEN: Any = None
 
@@ -154,7 +153,8 @@ def _read_request(path: Path) -> Request:
     with about(path):
         data = read_at_most(path, MAX_DOCUMENT_BYTES)
         document = split_document(data)
-        if not _DOCUMENT_FIELDS & {key.lower() for key in document}:
+        own_fields = {"kind", "inputs", *filter(None, (spec.input_field for spec in KINDS.values()))}
+        if not own_fields & {key.lower() for key in document}:
             # A pipe cannot be read a second time, so its bytes go into the request.
             return Request("porep", [path if path.is_file() else Inline(data, as_text(path))])
         request = to_request(document, path.parent)

@@ -21,14 +21,14 @@ from engine.errors import CuzkError, InputError, UnavailableError, as_cuzk_error
 from engine.jobs.digests import Digests, has_private_inputs
 from engine.jobs.messages import HostStatus, JobReport, NodeState, Priority, Status
 from engine.jobs.orders import HistoryFilter
-from engine.jobs.payload import Folders, Payload, hash_without_blocking
+from engine.jobs.payload import Folders, Payload
 from engine.jobs.requests import Request
 from engine.jobs.spool import in_memory
 from engine.jobs.store import Store
 from engine.pipeline.dispatcher import Dispatcher
 from engine.pipeline.executor import Executor
 from engine.pipeline.faults import FaultPolicy
-from engine.pipeline.intake import Intake
+from engine.pipeline.intake import Intake, hash_without_blocking
 from engine.pipeline.local import LocalExecutor
 from engine.pipeline.readiness import Readiness
 from engine.pipeline.reload import Reloader

@@ -1,5 +1,6 @@
 """Taking jobs in: storing those that are new, and recognising those that are not."""
 
+import asyncio
 import math
 from collections.abc import Awaitable
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from engine.errors import InputError, QueueFullError, UnavailableError
 from engine.jobs.digests import default_id, has_private_inputs
 from engine.jobs.job import Job
 from engine.jobs.messages import JobReport, Priority, State
-from engine.jobs.payload import Payload
+from engine.jobs.payload import Folders, Payload, hash_inputs
 from engine.jobs.records import Entry
 from engine.jobs.requests import Request
 from engine.jobs.store import Store
@@ -22,6 +23,17 @@ from engine.pipeline.executor import Executor
 from engine.pipeline.results import Results, unknown_job
 from engine.scheduling.queue import JobQueue
 from engine.telemetry.events import EventBus
+
+# This much is hashed in less time than it takes to hand the work to a thread and back.
+_MOST_HASHED_AT_ONCE, _MOST_INPUTS_AT_ONCE = 2**18, 16
+
+
+async def hash_without_blocking(request: Request, folders: Folders, must_last: bool) -> Payload:
+    """As `hash_inputs`, on a thread unless the inputs are few, small and in memory."""
+    is_few_inline = len(request.inline) == len(request.inputs) <= _MOST_INPUTS_AT_ONCE
+    if is_few_inline and sum(map(len, request.inline)) <= _MOST_HASHED_AT_ONCE:
+        return hash_inputs(request, folders, must_last)
+    return await asyncio.to_thread(hash_inputs, request, folders, must_last)
 
 
 class ConflictError(InputError):

@@ -7,8 +7,8 @@ import pytest
 @pytest.mark.parametrize(
     ("worker", "unwanted"),
     [
-        ("workers.synthesis", "engine.workers.device engine.groth16.prove wasmtime joblib"),
-        ("workers.device", "engine.workers.synthesis engine.jobs wasmtime"),
+        ("workers.synthesis", "engine.workers.device engine.groth16.prove wasmtime joblib asyncio"),
+        ("workers.device", "engine.workers.synthesis engine.jobs wasmtime engine.backends.cuda"),
         (
             "workers.verification",
             "engine.catalog engine.jobs engine.backends.cpu engine.groth16.prove joblib",
@@ -29,5 +29,6 @@ def test_a_worker_imports_only_its_own_work(worker, unwanted):
         "cuzk",
         "grpc",
         "sqlite3",
+        "engine.filecoin.family",
     }
     assert set(loaded.split()) & {*never, *unwanted.split()} == set()
