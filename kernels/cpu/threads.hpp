@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <exception>
 #include <mutex>
 #include <system_error>
@@ -36,10 +37,21 @@ void run_tasks(unsigned long long count, Task task) {
   if (failure) std::rethrow_exception(failure);
 }
 
+// Runs body(0) … body(count − 1). An index may take nanoseconds or milliseconds, so the caller begins alone,
+// and starts threads only once it has worked for about as long as starting one takes.
 template <class Body>
 void each(unsigned long long count, Body body) {
-  const unsigned long long share = count / (16 * thread_limit) + 1;
-  run_tasks((count + share - 1) / share, [&](unsigned long long task) {
-    for (auto i = task * share, end = std::min(count, i + share); i < end; i++) body(i);
-  });
+  using Clock = std::chrono::steady_clock;
+  const auto run = [&](unsigned long long first, unsigned long long size) __attribute__((noinline)) {
+    for (auto i = first, end = std::min(count, first + size); i < end; i++) body(i);
+  };
+  const auto share = count / (16 * thread_limit) + 1;
+  const auto alone_until = Clock::now() + std::chrono::microseconds(50);
+  unsigned long long done = 0;
+  // The steps are bounded, in case the first indices are far cheaper than the rest.
+  for (auto step = 1ull; done < count && Clock::now() < alone_until; step = std::min(2 * step, share))
+    run(done, step), done += step;
+  if (done < count)
+    run_tasks((count - done + share - 1) / share,
+              [&](unsigned long long task) { run(done + task * share, share); });
 }
