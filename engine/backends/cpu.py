@@ -16,7 +16,7 @@ from engine.backends.base import (
     host_kernel,
     host_point,
 )
-from engine.backends.cpu_msm import MOST_BUCKETS, share_msm
+from engine.backends.cpu_msm import MOST_BUCKETS, choose_msm
 from engine.backends.device import Array, Host
 from engine.cores import usable_cores
 from engine.curves import Curve, Group
@@ -60,8 +60,8 @@ class CpuBackend(Backend):
 
     def start_msm(self, group: Group, points: Array, scalars: Array, index: Array = None) -> PendingSum:
         check_msm(points, scalars, index)
-        shares = share_msm(len(scalars), self.threads)
-        total = host_point("msm", group, points, scalars, index, len(scalars), *shares)
+        kernel, shares = choose_msm(len(scalars), self.threads)
+        total = host_point(kernel, group, points, scalars, index, len(scalars), *shares)
         return lambda: total
 
     def start_subset_sum(

@@ -9,9 +9,10 @@ from py_arkworks_bls12381 import GT, G1Point, G2Point, Scalar
 
 from engine import _native
 from engine.backends.base import host_kernel
-from engine.backends.cpu_msm import share_msm
+from engine.backends.cpu_msm import choose_msm
 from engine.curves import BLS12_381, BN254, SCALAR_BYTES, Curve, Group, to_integers, to_scalars
 from engine.errors import InputError
+from engine.groth16.endomorphisms import LATTICES
 
 Point = Any
 """In whatever form its `Pairing` keeps it."""
@@ -19,7 +20,8 @@ Comparison = Callable[[Sequence[Point], Sequence[Point]], bool]
 """Whether the pairings of these points of G1 and G2 multiply to a value that was fixed earlier."""
 
 _OFF_THE_CURVE = "not a point on the curve"
-_FEWEST_FOR_BUCKETS = 8
+# Among more points than this, the doublings that a split saves are a small part of an MSM.
+_MOST_TO_SPLIT = 8
 
 
 class Pairing(ABC):
@@ -196,10 +198,14 @@ class _Bn254(Pairing):
         return self.msm(group, [point], [scalar])
 
     def msm(self, group: Group, points: Sequence[Point], scalars: Sequence[int]) -> Point:
-        count, terms = len(points), (np.array(points), to_scalars(scalars))
-        if count < _FEWEST_FOR_BUCKETS:
-            return self._point("add_multiples", group, *terms, count)
-        return self._point("msm", group, *terms, None, count, *share_msm(count, threads=1))
+        bases = np.array(points, np.uint64)
+        if len(points) <= _MOST_TO_SPLIT:
+            lattice = LATTICES[group]
+            scalars = [part for scalar in scalars for part in lattice.split(scalar)]
+            given, bases = bases, np.empty((len(points) * len(lattice.basis), group.point_words), np.uint64)
+            host_kernel("images", group.type)(bases, given, len(given), len(lattice.basis))
+        kernel, shares = choose_msm(len(bases), threads=1)
+        return self._point(kernel, group, bases, to_scalars(scalars), None, len(bases), *shares)
 
     def pairing_check(self, g1: Sequence[Point], g2: Sequence[Point]) -> bool:
         if len(g1) != len(g2):

@@ -56,8 +56,9 @@ void bind_scalars(nb::module_& module, const std::string& field) {
   BIND(, pack_flags), BIND(, list_rows), BIND(, cross_rows), BIND(cpu, ntt), BIND(cpu, differentiate);
 }
 
-template <class F>
+template <class F, class Scalar>
 void bind_group(nb::module_& module, const std::string& field) {
+  bind(module, "short_msm<" + field + ">", cpu::short_msm<F, Scalar>);
   BIND(, decode_points), BIND(, check_points), BIND(, encode_points), BIND(, tabulate_base),
       BIND(cpu, multiply_base), BIND(, normalise);
   BIND(cpu, msm), BIND(cpu, subset_sum), BIND(cpu, join_windows), BIND(cpu, decode_points_from);
@@ -65,7 +66,7 @@ void bind_group(nb::module_& module, const std::string& field) {
 
 template <class F>
 void bind_single_points(nb::module_& module, const std::string& field) {
-  BIND(cpu, add_multiples), BIND(cpu, add_points);
+  BIND(bn254::Pairing, images), BIND(cpu, add_points);
 }
 
 template <class F>
@@ -88,8 +89,8 @@ NB_MODULE(_native, module) {
              [](Instructions most) { return instructions = std::min(most, best_instructions()); });
   module.def("instructions", [] { return instructions; });
   bind_scalars<bls12_381::Fr>(module, "bls12_381::Fr");
-  bind_group<bls12_381::Fq>(module, "bls12_381::Fq");
-  bind_group<bls12_381::Fq2>(module, "bls12_381::Fq2");
+  bind_group<bls12_381::Fq, bls12_381::Fr>(module, "bls12_381::Fq");
+  bind_group<bls12_381::Fq2, bls12_381::Fr>(module, "bls12_381::Fq2");
   bind_point_vectors<bls12_381::Fq>(module, "bls12_381::Fq");
   bind(module, "solve<bls12_381::Fr>", cpu::solve<bls12_381::Fr>);
   bind(module, "fold_points<bls12_381::Fq>", cpu::fold_points<bls12_381::Fq>);
@@ -97,8 +98,8 @@ NB_MODULE(_native, module) {
   bind_pairing_values<bls12_381::Pairing>(module, "bls12_381::Pairing");
 
   bind_scalars<bn254::Fr>(module, "bn254::Fr");
-  bind_group<bn254::Fq>(module, "bn254::Fq");
-  bind_group<bn254::Fq2>(module, "bn254::Fq2");
+  bind_group<bn254::Fq, bn254::Fr>(module, "bn254::Fq");
+  bind_group<bn254::Fq2, bn254::Fr>(module, "bn254::Fq2");
   bind_single_points<bn254::Fq>(module, "bn254::Fq");
   bind_single_points<bn254::Fq2>(module, "bn254::Fq2");
   bind(module, "is_in_g2", bn254::Pairing::is_in_g2);

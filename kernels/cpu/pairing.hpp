@@ -2,25 +2,30 @@
 #pragma once
 
 #include <cstring>
+#include <vector>
 
 #include "../scalar_multiply.hpp"
+#include "doubling.hpp"
 #include "lanes.hpp"
-#include "points.hpp"
 #include "tower.hpp"
+#include "tower_ifma.hpp"
 
 namespace cpu {
 
 // constant + of_x · x + of_y · y, up to a factor in Fq2, which the final exponentiation removes.
-template <class F>
+template <class F2>
 struct Line {
-  Quadratic<F> constant, of_x, of_y;
+  F2 constant, of_x, of_y;
 
-  Line at(const Affine<F>& p) const { return {constant, scaled(of_x, p.x), scaled(of_y, p.y)}; }
+  template <class F>
+  Line at(const Affine<F>& p) const {
+    return {constant, scaled(of_x, p.x), scaled(of_y, p.y)};
+  }
 };
 
 // Doubles t, and gives its tangent.
-template <class F>
-Line<F> double_with_line(Jacobian<Quadratic<F>>& t) {
+template <class F2>
+Line<F2> double_with_line(Jacobian<F2>& t) {
   const auto xx = t.x.squared(), yy = t.y.squared(), zz = t.z.squared(), rise = xx + xx + xx;
   const auto constant = rise * t.x - yy - yy;
   t = t.doubled();
@@ -28,8 +33,8 @@ Line<F> double_with_line(Jacobian<Quadratic<F>>& t) {
 }
 
 // Adds q to t, and gives the line through both.
-template <class F>
-Line<F> add_with_line(Jacobian<Quadratic<F>>& t, const Affine<Quadratic<F>>& q) {
+template <class F2>
+Line<F2> add_with_line(Jacobian<F2>& t, const Affine<F2>& q) {
   const auto rise = q.y * (t.z * t.z.squared()) - t.y;
   t.add(q.x, q.y);
   return {rise * q.x - t.z * q.y, -rise, t.z};
@@ -45,8 +50,7 @@ struct Pairing {
 
   // The curve's parameter: both primes are polynomials in it.
   static constexpr u64 X = 4965661367192848881;
-  static constexpr unsigned __int128 LOOP = 6 * (unsigned __int128)X + 2;
-  static constexpr int LOOP_BITS = 65;
+  static constexpr cpu::Naf LOOP{6 * (unsigned __int128)X + 2, 2};
 
   // ξ = 9 + u.
   template <class F2>
@@ -64,8 +68,21 @@ struct Pairing {
 
   // ψ, the Frobenius map as it acts on the twist. On G2 it multiplies by p.
   static OUTLINE Affine<Fq2> psi(const Affine<Fq2>& q) {
-    const Fq2 square = Fq12::gamma().squared(), cube = square * Fq12::gamma();
+    static const Fq2 square = Fq12::gamma().squared(), cube = square * Fq12::gamma();
     return {cpu::conjugate(q.x) * square, cpu::conjugate(q.y) * cube};
+  }
+
+  // The map by which engine/groth16/endomorphisms.py splits scalars. In G1 it is ψ², whose factors are in Fq.
+  static Affine<Fq2> endomorphism(const Affine<Fq2>& q) { return psi(q); }
+  static Affine<Fq> endomorphism(const Affine<Fq>& p) {
+    const Affine<Fq2> image = psi(psi({{p.x, {}}, {p.y, {}}}));
+    return {image.x.c0, image.y.c0};
+  }
+
+  // Each of the `count` points gives `parts` of `out`: itself, its image, the image of that, and so on.
+  template <class F>
+  static void images(Affine<F>* out, const Affine<F>* points, u64 count, u32 parts) {
+    for (u64 i = 0; i < count * parts; i++) out[i] = i % parts ? endomorphism(out[i - 1]) : points[i / parts];
   }
 
   // The points that are added to q's multiple after the loop.
@@ -77,23 +94,30 @@ struct Pairing {
   // *verdict = whether a point of the twist is in G2. By eprint 2022/348, section 5.1, that is so exactly if
   // (X + 1) · q + ψ(X · q) + ψ²(X · q) = ψ³(2X · q), which takes a quarter of the work of r · q.
   static void is_in_g2(u8* verdict, const Affine<Fq2>* q) {
-    const u64 scalar[4] = {X};
-    Affine<Fq2> image;
-    cpu::add_multiples(&image, q, scalar, 1);
-    Point<Fq2> sum{};
-    sum.add(*q);
-    for (int i = 0; i < 3; i++, image = psi(image)) sum.add(image);
-    for (int i = 0; i < 2; i++) sum.add(image.negated_if(true));
+    constexpr cpu::Naf naf(X, 2);
+    static_assert(X % 2 == 1, "the last step is an addition");
+    Point<Fq2> sum = Point<Fq2>::of(*q), multiple = sum;
+    for (int reached = naf.length - 1, place = reached; place--;) {
+      if (!naf.digits[place]) continue;
+      cpu::double_repeatedly(multiple, std::exchange(reached, place) - place);
+      multiple.add(Point<Fq2>::of(q->negated_if(naf.digits[place] < 0)));
+    }
+    Affine<Fq2> image = multiple.affine(multiple.zzz.inverse());
+    for (int i = 0; i < 3; i++, image = psi(image)) sum.add(Point<Fq2>::of(image));
+    sum.add(Point<Fq2>::twice(Point<Fq2>::of(image.negated_if(true))));
     *verdict = sum.is_identity();
   }
 
-  // To the power (p⁴ − p² + 1) / r, which in base p has the digits below, and 1.
-  static Fq12 hard_part(const Fq12& f) {
-    const Fq12 x = f.to(X), xx = x.to(X), shared = xx.to(X).to(36);
-    const Fq12 digit0 = (shared * xx.to(30) * x.to(18) * f.squared()).conjugated();
-    const Fq12 digit1 = (shared * xx.to(18) * x.to(12)).conjugated() * f;
-    const Fq12 digit2 = xx.to(6) * f;
-    return ((f.frobenius() * digit2).frobenius() * digit1).frobenius() * digit0;
+  // To the power 2X · (6X² + 3X + 1) · (p⁴ − p² + 1) / r, after Fuentes-Castañeda, Knapp and
+  // Rodríguez-Henríquez. The extra factor is prime to r, so the same products come to 1. In base p the digits
+  // are a + 6X² + 1, a − 2X, a and a − 2X − 1, where a = 12X³ + 6X² + 6X.
+  template <class T>
+  static T hard_part(const T& f) {
+    const T two_x = f.to(X).cyclotomic_squared(), six_x = two_x.cyclotomic_squared() * two_x;
+    const T six_xx = six_x.to(X);
+    const T a = six_xx.cyclotomic_squared().to(X) * six_xx * six_x;
+    const T less = a * two_x.conjugated();
+    return (((less * f.conjugated()).frobenius() * a).frobenius() * less).frobenius() * a * six_xx * f;
   }
 };
 
@@ -105,9 +129,9 @@ struct Pairing {
   using Fq = bls12_381::Fq;
   using Fq12 = cpu::Dodecic<Pairing>;
 
-  // The curve's parameter is z = −LOOP.
-  static constexpr u64 LOOP = 0xd201000000010000;
-  static constexpr int LOOP_BITS = 64;
+  // The curve's parameter is z = −X.
+  static constexpr u64 X = 0xd201000000010000;
+  static constexpr cpu::Naf LOOP{X, 2};
 
   // ξ = 1 + u.
   template <class F2>
@@ -127,8 +151,8 @@ struct Pairing {
   // To the power 3 · (p⁴ − p² + 1) / r = (z − 1)² (z + p) (z² + p² − 1) + 3 (eprint 2020/875), and inverted
   // since z is negative. blst's pairing has the factor 3 too, and SnarkPack hashes its values.
   static Fq12 hard_part(const Fq12& f) {
-    const Fq12 a = f.to(LOOP + 1).to(LOOP + 1), b = a.to(LOOP).conjugated() * a.frobenius();
-    return (b.to(LOOP).to(LOOP) * b.frobenius().frobenius() * b.conjugated() * f.to(3)).conjugated();
+    const Fq12 a = f.to(X + 1).to(X + 1), b = a.to(X).conjugated() * a.frobenius();
+    return (b.to(X).to(X) * b.frobenius().frobenius() * b.conjugated() * f.to(3)).conjugated();
   }
 };
 
@@ -141,62 +165,117 @@ OUTLINE void multiply_by(Dodecic<Curve>& product, const Dodecic<Curve>& factor) 
   product = product * factor;
 }
 
-// Multiplies out[row] by the Miller loops of ps[row · stride + i] and qs[i], for each row and i below count.
-// The rows share the lines of each q, and the pairs of a row share its squarings.
-template <class Curve, class Lanes, class Fq = typename Curve::Fq>
-void add_miller_loops(Lanes lanes, Dodecic<Curve>* out, const Affine<Fq>* ps, u32 rows, u64 stride,
-                      const Affine<Quadratic<Fq>>* qs, u64 count) {
-  using F = typename Lanes::Value;
-  using F2 = Quadratic<F>;
+// Takes the qs through Miller's loop, a column of the lanes' width at a time. It calls `square()` where the
+// loop's value is to be squared, and `multiply(column, line)` for each line.
+template <class Curve, class Lanes, class Fq2, class Square, class Multiply>
+void walk_miller_loop(const Affine<Fq2>* qs, u64 count, Square square, Multiply multiply) {
+  using F2 = std::decay_t<decltype(Lanes::load(&qs->x, 2))>;
   struct Column {
-    std::vector<Affine<F>> ps;
     Affine<F2> q;
     Jacobian<F2> t;
   };
-  const auto load_twisted = [&](const Affine<Quadratic<Fq>>* q) {
-    const auto part = [&](const Fq& first) { return lanes.load(&first, 4); };
-    return Affine<F2>{{part(q->x.c0), part(q->x.c1)}, {part(q->y.c0), part(q->y.c1)}};
+  const auto load = [](const Affine<Fq2>* q) {
+    return Affine<F2>{Lanes::load(&q->x, 2), Lanes::load(&q->y, 2)};
   };
-  std::vector<Column> columns(count / lanes.WIDTH);
-  for (u64 k = 0, i = 0; i < count; k++, i += lanes.WIDTH) {
-    const Affine<F2> q = load_twisted(qs + i);
-    columns[k].q = q, columns[k].t = {q.x, q.y, F2::one()};
-    for (const Affine<Fq>* p = ps + i; p < ps + rows * stride; p += stride)
-      columns[k].ps.push_back({lanes.load(&p->x, 2), lanes.load(&p->y, 2)});
+  std::vector<Column> columns(count / Lanes::WIDTH);
+  for (u64 k = 0; k < columns.size(); k++) {
+    const Affine<F2> q = load(qs + k * Lanes::WIDTH);
+    columns[k] = {q, {q.x, q.y, F2::one()}};
   }
-  std::vector<Dodecic<Curve, F>> values(rows, Dodecic<Curve, F>::one());
   // Doubles the column's point if there is no addend.
-  const auto step = [&](Column& column, const Affine<F2>* addend) {
-    const Line<F> line = addend ? add_with_line(column.t, *addend) : double_with_line(column.t);
-    for (u32 row = 0; row < rows; row++)
-      values[row] = Curve::times_line(values[row], line.at(column.ps[row]));
+  const auto step = [&](u64 k, const Affine<F2>* addend) {
+    multiply(k, addend ? add_with_line(columns[k].t, *addend) : double_with_line(columns[k].t));
   };
-  for (int bit = Curve::LOOP_BITS - 2; bit >= 0; bit--) {
-    for (auto& value : values) value = value.squared();
-    for (Column& column : columns)
-      for (u32 adds = 0; adds <= (Curve::LOOP >> bit & 1); adds++) step(column, adds ? &column.q : nullptr);
+  for (int place = Curve::LOOP.length - 1; place--;) {
+    square();
+    const int digit = Curve::LOOP.digits[place];
+    for (u64 k = 0; k < columns.size(); k++) {
+      const Affine<F2> addend = columns[k].q.negated_if(digit < 0);
+      for (int adds = 0; adds <= (digit != 0); adds++) step(k, adds ? &addend : nullptr);
+    }
   }
   if constexpr (Curve::LAST_ADDENDS > 0)
     for (u64 k = 0; k < columns.size(); k++)
       for (u32 which = 0; which < Curve::LAST_ADDENDS; which++) {
-        Affine<Quadratic<Fq>> addends[Lanes::WIDTH];
-        for (u32 lane = 0; lane < lanes.WIDTH; lane++)
-          addends[lane] = Curve::last_addend(qs[k * lanes.WIDTH + lane], which);
-        const Affine<F2> addend = load_twisted(addends);
-        step(columns[k], &addend);
+        Affine<Fq2> addends[Lanes::WIDTH];
+        for (u32 lane = 0; lane < Lanes::WIDTH; lane++)
+          addends[lane] = Curve::last_addend(qs[k * Lanes::WIDTH + lane], which);
+        const Affine<F2> addend = load(addends);
+        step(k, &addend);
       }
+}
+
+// Multiplies out[row] by the Miller loops of ps[row · stride + i] and qs[i], for each row and i below count.
+// The rows share the lines of each q, and the pairs of a row share its squarings.
+template <class Curve, template <class> class Lanes, class Fq>
+void add_miller_loops(Lanes<Fq> lanes, Dodecic<Curve>* out, const Affine<Fq>* ps, u32 rows, u64 stride,
+                      const Affine<Quadratic<Fq>>* qs, u64 count) {
+  using F = typename Lanes<Fq>::Value;
+  std::vector<Affine<F>> loaded;
+  loaded.reserve(count / lanes.WIDTH * rows);
+  for (u64 i = 0; i < count; i += lanes.WIDTH)
+    for (const Affine<Fq>* p = ps + i; p < ps + i + rows * stride; p += stride)
+      loaded.push_back({lanes.load(&p->x, 2), lanes.load(&p->y, 2)});
+  std::vector<Dodecic<Curve, F>> values(rows, Dodecic<Curve, F>::one());
+  const auto square = [&] {
+    for (auto& value : values) value = value.squared();
+  };
+  walk_miller_loop<Curve, Lanes<Quadratic<Fq>>>(qs, count, square, [&](u64 column, const auto& line) {
+    for (u32 row = 0; row < rows; row++)
+      values[row] = Curve::times_line(values[row], line.at(loaded[column * rows + row]));
+  });
   for (u32 row = 0; row < rows; row++) {
-    Dodecic<Curve> shares[Lanes::WIDTH];
+    Dodecic<Curve> shares[Lanes<Fq>::WIDTH];
     for (u32 c = 0; c < 12; c++) lanes.store((Fq*)shares + c, 12, ((const F*)&values[row])[c]);
     for (const Dodecic<Curve>& share : shares) multiply_by(out[row], share);
   }
 }
 
+// The final exponentiation begins with the power (p⁶ − 1) · (p² + 1), and ends with `Curve::hard_part`.
 template <class Curve>
-Dodecic<Curve> final_exponentiation(Dodecic<Curve> f) {
+OUTLINE Dodecic<Curve> easy_part(Dodecic<Curve> f) {
   f = f.conjugated() * f.inverse();
-  return Curve::hard_part(f.frobenius().frobenius() * f);
+  return f.frobenius().frobenius() * f;
 }
+
+// The product of a few pairings, in which no point is the identity.
+template <class Curve, class Fq>
+Dodecic<Curve> short_product(OneLane<Fq> lanes, const std::vector<Affine<Fq>>& ps,
+                             const std::vector<Affine<Quadratic<Fq>>>& qs) {
+  Dodecic<Curve> f = Dodecic<Curve>::one();
+  add_miller_loops(lanes, &f, ps.data(), 1, ps.size(), qs.data(), qs.size());
+  return Curve::hard_part(easy_part(f));
+}
+
+#ifdef CUZK_X86
+// The lines of four pairs are made at once, and each multiplies one value that is spread over all the lanes.
+template <class Curve, class Fq>
+Dodecic<Curve> short_product(EightLanes<Fq>, std::vector<Affine<Fq>> ps,
+                             std::vector<Affine<Quadratic<Fq>>> qs) {
+  static_assert(std::is_same_v<Curve, bn254::Pairing>, "the lines of another twist have other powers of w");
+  using Four = ifma::Packed<Quadratic<Fq>>;
+  const u64 count = ps.size();
+  while (ps.size() % Four::WIDTH) ps.push_back(ps.back()), qs.push_back(qs.back());
+  std::vector<Affine<typename Four::Parts>> loaded;
+  for (u64 i = 0; i < count; i += Four::WIDTH) {
+    // Both parts of an element of Fq2 are multiplied by the same coordinate.
+    Affine<Fq> twice[ifma::LANES];
+    for (u32 lane = 0; lane < ifma::LANES; lane++) twice[lane] = ps[i + lane / 2];
+    loaded.push_back({Four::Parts::load(&twice->x, 2), Four::Parts::load(&twice->y, 2)});
+  }
+  const Quadratic<Fq> xi = Curve::times_xi(Quadratic<Fq>::one());
+  const Four xis = Four::load(&xi, 0);
+  Spread<Curve> f(Dodecic<Curve>::one());
+  const auto square = [&] { f = f.squared(); };
+  walk_miller_loop<Curve, Four>(qs.data(), qs.size(), square, [&](u64 column, const Line<Four>& line) {
+    const Four of_1{line.of_y.parts * loaded[column].y}, of_w{line.of_x.parts * loaded[column].x};
+    const Four terms[] = {of_1, of_w, line.constant}, wrapped[] = {of_1, of_w * xis, line.constant * xis};
+    for (u32 i = 0; i < least<u64>(Four::WIDTH, count - column * Four::WIDTH); i++)
+      f = f.times_sparse(terms, wrapped, i);
+  });
+  return Curve::hard_part(Spread<Curve>(easy_part(f.gathered()))).gathered();
+}
+#endif
 
 // *verdict = whether the pairings of ps[i] and qs[i], which must be in the subgroups, multiply to 1.
 template <class Curve, class Fq = typename Curve::Fq>
@@ -206,13 +285,8 @@ void pairing_check(u8* verdict, const Affine<Fq>* ps, const Affine<Quadratic<Fq>
   for (u64 i = 0; i < count; i++)
     if (!ps[i].is_identity() && !qs[i].is_identity()) kept_ps.push_back(ps[i]), kept_qs.push_back(qs[i]);
   const Dodecic<Curve> one = Dodecic<Curve>::one();
-  Dodecic<Curve> f = one;
-  on_lanes<Fq>([&](auto lanes) {
-    // At (0, 0) each line is in a subfield, which the final exponentiation takes to 1.
-    while (kept_ps.size() % lanes.WIDTH) kept_ps.push_back({}), kept_qs.push_back(kept_qs.back());
-    add_miller_loops(lanes, &f, kept_ps.data(), 1, kept_ps.size(), kept_qs.data(), kept_ps.size());
-  });
-  f = final_exponentiation(f);
+  Dodecic<Curve> f;
+  on_lanes<Fq>([&](auto lanes) { f = short_product<Curve>(lanes, kept_ps, kept_qs); });
   *verdict = !std::memcmp(&f, &one, sizeof f);
 }
 
@@ -232,14 +306,14 @@ void pairing_products(Dodecic<Curve>* out, const Affine<Fq>* ps, u32 rows, const
     });
   });
   for (u64 i = rows; i < parts.size(); i++) multiply_by(parts[i % rows], parts[i]);
-  run_tasks(rows, [&](u64 row) { out[row] = final_exponentiation(parts[row]); });
+  run_tasks(rows, [&](u64 row) { out[row] = Curve::hard_part(easy_part(parts[row])); });
 }
 
 // *out = the product of bases[i] to the powers exponents[i], which have four words each.
 template <class Curve>
 void product_of_powers(Dodecic<Curve>* out, const Dodecic<Curve>* bases, const u64* exponents, u64 count) {
   std::vector<Dodecic<Curve>> powers(count);
-  each(count, [&](u64 i) { powers[i] = power(bases[i], exponents + 4 * i, 4); });
+  run_tasks(count, [&](u64 i) { powers[i] = power(bases[i], exponents + 4 * i, 4); });
   *out = Dodecic<Curve>::one();
   for (const Dodecic<Curve>& factor : powers) multiply_by(*out, factor);
 }

@@ -1,8 +1,6 @@
 // Arithmetic on a few points for BN254's verifier, and on vectors of them for SnarkPack.
 #pragma once
 
-#include <vector>
-
 #include "../scalar_multiply.hpp"
 #include "lanes.hpp"
 
@@ -28,28 +26,6 @@ struct Endomorphism<Quadratic<cpu::ifma::Eight<F>>> : Endomorphism<Quadratic<F>>
 
 namespace cpu {
 
-// *out = Σ scalars[i] · points[i], for a few points and scalars of four words below 2^254.
-//
-// The points share their doublings. A scalar k is taken in its non-adjacent form, whose digit i is bit i + 1
-// of 3k less that of k.
-template <class F>
-void add_multiples(Affine<F>* out, const Affine<F>* points, const u64* scalars, u64 count) {
-  std::vector<u64> triples(4 * count);
-  unsigned __int128 carry = 0;
-  for (u64 i = 0; i < 4 * count; i++, carry >>= 64) triples[i] = carry += 3 * (unsigned __int128)scalars[i];
-  Jacobian<F> sum{};
-  for (int bit = 255; bit > 0; bit--) {
-    if (!sum.z.is_zero()) sum = Jacobian<F>::twice(sum);
-    for (u64 i = 0; i < count; i++) {
-      const bool plus = triples[4 * i + bit / 64] >> bit % 64 & 1,
-                 minus = scalars[4 * i + bit / 64] >> bit % 64 & 1;
-      if (plus != minus && !points[i].is_identity()) sum.add(points[i].x, minus ? -points[i].y : points[i].y);
-    }
-  }
-  const F inverse = sum.z.inverse(), square = inverse.squared();
-  *out = {sum.x * square, sum.y * (square * inverse)};
-}
-
 template <class F>
 void add_points(Affine<F>* out, const Affine<F>* points, u64 count) {
   Point<F> sum{};
@@ -63,7 +39,7 @@ void add_points(Affine<F>* out, const Affine<F>* points, u64 count) {
 template <class F>
 void fold_points(u64 count, Affine<F>* out, const Affine<F>* low, const Affine<F>* high,
                  const typename Endomorphism<F>::Scalar* scalar) {
-  each((count + MOST_LANES - 1) / MOST_LANES, [=](u64 task) {
+  run_tasks((count + MOST_LANES - 1) / MOST_LANES, [=](u64 task) {
     const u64 first = task * MOST_LANES, end = least(first + MOST_LANES, count);
     on_lanes_that_divide<F>(end - first, [=](auto lanes) {
       using V = typename decltype(lanes)::Value;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "../field.hpp"
+#include "naf.hpp"
 
 namespace cpu {
 
@@ -21,14 +22,31 @@ INLINE Quadratic<F> scaled(const Quadratic<F>& a, const F& k) {
 
 // For an exponent of `words` words, lowest first.
 template <class T>
-T power(const T& base, const u64* exponent, int words, T (T::*squared)() const = &T::squared) {
+T power(const T& base, const u64* exponent, int words) {
   int bit = 64 * words - 1;
   while (bit >= 0 && !(exponent[bit / 64] >> bit % 64 & 1)) bit--;
   if (bit < 0) return T::one();
   T result = base;
   while (bit--) {
-    result = (result.*squared)();
+    result = result.squared();
     if (exponent[bit / 64] >> bit % 64 & 1) result = result * base;
+  }
+  return result;
+}
+
+// For the elements that `cyclotomic_squared` takes, whose conjugates are their inverses.
+template <class T>
+T cyclotomic_power(const T& base, u64 exponent) {
+  constexpr int WIDTH = 4;
+  const Naf naf(exponent, WIDTH);
+  const T square = base.cyclotomic_squared();
+  T odd_powers[1 << (WIDTH - 2)] = {base};
+  for (int i = 1; i < 1 << (WIDTH - 2); i++) odd_powers[i] = odd_powers[i - 1] * square;
+  T result = odd_powers[naf.digits[naf.length - 1] / 2];
+  for (int place = naf.length - 1; place--;) {
+    result = result.cyclotomic_squared();
+    if (const int digit = naf.digits[place])
+      result = result * (digit > 0 ? odd_powers[digit / 2] : odd_powers[-digit / 2].conjugated());
   }
   return result;
 }
@@ -74,6 +92,12 @@ struct Dodecic {
   F6 even, odd;
 
   static Dodecic one() { return {{F2::one(), {}, {}}, {}}; }
+
+  // The coefficient of w^power.
+  F2& coefficient(int power) {
+    F6& half = power % 2 ? odd : even;
+    return power < 2 ? half.c0 : power < 4 ? half.c1 : half.c2;
+  }
 
   // Karatsuba's last step, from the products of the even parts, of the odd parts and of their sums.
   static Dodecic joined(const F6& evens, const F6& odds, const F6& sums) {
@@ -126,16 +150,15 @@ struct Dodecic {
   }
 
   // To the power p.
-  Dodecic frobenius() const {
+  OUTLINE Dodecic frobenius() const {
     Dodecic r = *this;
     F2 factor = F2::one();
-    for (F2* c : {&r.even.c0, &r.odd.c0, &r.even.c1, &r.odd.c1, &r.even.c2, &r.odd.c2})
-      *c = conjugate(*c) * factor, factor = factor * gamma();
+    for (int k = 0; k < 6; k++, factor = factor * gamma())
+      r.coefficient(k) = conjugate(r.coefficient(k)) * factor;
     return r;
   }
 
-  // For the elements that `cyclotomic_squared` takes.
-  Dodecic to(u64 exponent) const { return power(*this, &exponent, 1, &Dodecic::cyclotomic_squared); }
+  OUTLINE Dodecic to(u64 exponent) const { return cyclotomic_power(*this, exponent); }
 };
 
 }  // namespace cpu

@@ -17,6 +17,7 @@ from engine.backends.cuda import CudaBackend
 from engine.backends.nvrtc import kernel_names
 from engine.curves import BN254, to_integers, to_scalars
 from engine.errors import InputError
+from engine.groth16.endomorphisms import LATTICES
 from engine.groth16.pairings import PAIRINGS
 from engine.progress import silent
 from engine.r1cs.wires import to_members
@@ -121,8 +122,24 @@ def test_points_off_the_curve_or_out_of_the_field_are_found(bn, group):
     assert [bn.check_points(group, bn.put(points)) for points in (flipped, unreduced, no_y)] == [3, 4, 5]
 
 
+@pytest.fixture(params=INSTRUCTIONS)
+def instructions(request):
+    with only(request.param):
+        yield
+
+
+@pytest.mark.parametrize(("group", "eigenvalue", "bits"), [(G1, Q**10, 127), (G2, Q, 65)], ids=["g1", "g2"])
+def test_a_scalar_splits_into_short_parts(group, eigenvalue, bits):
+    rng = random.Random(3)
+    for scalar in [*EDGES, *(rng.randrange(R) for _ in range(200))]:
+        parts = LATTICES[group].split(scalar)
+        assert sum(part * eigenvalue**i for i, part in enumerate(parts)) % R == scalar
+        assert all(min(part, R - part) < 2**bits for part in parts)
+
+
 @each_group
-@pytest.mark.parametrize("scalar", [0, 1, R - 1, X])
+@pytest.mark.usefixtures("instructions")
+@pytest.mark.parametrize("scalar", [*EDGES, Q % R, Q**10 % R])
 def test_single_points(group, scalar):
     point = PAIRING.decode(group, multiple(group, Y))
     total = PAIRING.add(group, [PAIRING.scalar_multiply(group, point, scalar), point])
@@ -150,7 +167,12 @@ def test_the_pairing_check_agrees_with_py_ecc(off_by):
     assert is_one(pairs) == (ecc.final_exponentiate(product) == ecc.FQ12.one()) == (off_by == 0)
 
 
-@pytest.mark.parametrize("seed", range(11))
+def test_pairs_with_the_identity_come_to_one():
+    assert is_one([])
+    assert is_one([(0, X), (Y, 0)])
+
+
+@pytest.mark.parametrize("seed", [*range(11), 24])
 def test_the_pairing_is_bilinear_and_not_degenerate(seed):
     rng = random.Random(seed)
     pairs = [(rng.choice(LOGARITHMS), rng.choice(LOGARITHMS)) for _ in range(seed)]
@@ -160,7 +182,8 @@ def test_the_pairing_is_bilinear_and_not_degenerate(seed):
 
 
 @each_group
-@pytest.mark.parametrize("count", [2, 7, 8])
+@pytest.mark.usefixtures("instructions")
+@pytest.mark.parametrize("count", [0, 2, 8, 9, 129])
 def test_a_few_multiples_add_up(group, count):
     rng = random.Random(count)
     for _ in range(10):
@@ -172,10 +195,8 @@ def test_a_few_multiples_add_up(group, count):
 COFACTOR_PRIMES = 10069, 5864401, 1875725156269, 197620364512881247228717050342013327560683201906968909
 
 
-@pytest.mark.parametrize("order", COFACTOR_PRIMES)
-def test_a_point_of_the_twist_outside_g2_is_refused(order):
-    """The check is linear and the twist's group is cyclic, so a point of each prime order suffices."""
-    assert math.prod(COFACTOR_PRIMES) == 2 * Q - R
+@functools.cache
+def point_of_order(order):
     for x in (ecc.FQ2([k, 1]) for k in itertools.count()):
         # A square root, where the prime is 3 modulo 4.
         square = x**3 + ecc.b2
@@ -183,7 +204,15 @@ def test_a_point_of_the_twist_outside_g2_is_refused(order):
         y = (half * half * square + ecc.FQ2.one()) ** ((Q - 1) // 2) * half * square
         if y * y == square:
             break
-    point = ecc.multiply((x, y, ecc.FQ2.one()), R * (2 * Q - R) // order)
+    return ecc.multiply((x, y, ecc.FQ2.one()), R * (2 * Q - R) // order)
+
+
+@pytest.mark.usefixtures("instructions")
+@pytest.mark.parametrize("order", COFACTOR_PRIMES)
+def test_a_point_of_the_twist_outside_g2_is_refused(order):
+    """The check is linear and the twist's group is cyclic, so a point of each prime order suffices."""
+    assert math.prod(COFACTOR_PRIMES) == 2 * Q - R
+    point = point_of_order(order)
     assert not ecc.is_inf(point)
     for outside in (point, ecc.add(point, ecc.G2)):
         with pytest.raises(InputError, match="outside the subgroup"):

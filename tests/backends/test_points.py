@@ -57,6 +57,8 @@ MSM_CASES = {
     "opposite scalars": ([X, X, Y], [Y, R - Y, 1]),
     "equal buckets": ([X, X], [1, 2]),
     "extreme digits": ([1, 2, X, Y, 1], [2**254 - 1, 2**254, int("8" * 63, 16), int("7" * 63, 16), 2**128]),
+    "around half the order": ([X, Y, 2, 1], [R // 2, R // 2 + 1, R - 8, R - 2**64]),
+    "each small digit": (many(33, 10)[0], [k % R for k in range(-16, 17)]),
     "odd length": many(77, 1),
     "all scalars equal": (many(333, 2)[0], [Y] * 333),
     "all points and scalars equal": ([X] * 129, [R - 1] * 129),
@@ -68,6 +70,12 @@ MSM_CASES = {
 @each_way_to_add
 def test_msm(backend, group, case):
     check_msm(backend, group, *MSM_CASES[case])
+
+
+@pytest.mark.parametrize("case", MSM_CASES)
+def test_the_host_sums_a_short_msm_by_buckets_too(cpu, monkeypatch, group, case):
+    monkeypatch.setattr("engine.backends.cpu_msm._LONGEST_SHORT", -1)
+    check_msm(cpu, group, *MSM_CASES[case])
 
 
 @each_way_to_add
