@@ -11,6 +11,7 @@ import wasmtime
 
 from engine.circom.field_operators import operators
 from engine.circom.field_routines import routines
+from engine.circom.field_tables import with_quick_tables
 from engine.circom.wasm_file import WasmFile
 from engine.curves import BLS12_381, BN254
 
@@ -77,7 +78,8 @@ def with_quick_field(code: bytes) -> bytes:
     module = WasmFile(bytes(wasmtime.wat2wasm(f"(module (memory 0) {linked})")))
     bodies = {f"{name}.library": file.bodies[place] for name, place in PLACES.items()}
     bodies |= zip(texts, module.bodies, strict=True)
-    return file.with_bodies(
+    quick = file.with_bodies(
         {place: bodies[name] for name, place in PLACES.items()},
         [(PLACES[name.partition(".")[0]], bodies[name]) for name in added],
     )
+    return with_quick_tables(quick, first + COPY)

@@ -1,10 +1,11 @@
-"""Just enough of WebAssembly's binary format to size a module's memory and to replace or add a function."""
+"""Just enough of WebAssembly's binary format to size a module's memory and to change its code and data."""
 
 import io
 from collections.abc import Iterator, Mapping, Sequence
 
 _HEADER_BYTES = 8
-_IMPORTS, _FUNCTIONS, _MEMORY, _CODE = 2, 3, 5, 10
+_IMPORTS, _FUNCTIONS, _MEMORY, _CODE, _DATA, _DATA_COUNT = 2, 3, 5, 10, 11, 12
+_AT_A_CONSTANT, _PASSIVE, _END = b"\0\x41", b"\1", b"\x0b"
 _PAGE_BYTES = 2**16
 
 
@@ -42,7 +43,7 @@ class WasmFile:
         An added function is the place of one that has the same type, and a body.
         """
         declared = io.BytesIO(dict(self._sections).get(_FUNCTIONS, b"\0"))
-        types = [_encoded(_number(declared)) for _ in range(_number(declared))]
+        types = [unsigned(_number(declared)) for _ in range(_number(declared))]
         if len(types) != len(self.bodies):
             raise ValueError("a function has no type or no body")
         bodies = [replacements.get(place, body) for place, body in enumerate(self.bodies)]
@@ -50,8 +51,36 @@ class WasmFile:
             _FUNCTIONS: _vector(types + [types[place] for place, _ in added]),
             _CODE: _vector([_with_size(body) for body in bodies + [body for _, body in added]]),
         }
-        sections = (bytes([kind]) + _with_size(changed.get(kind, data)) for kind, data in self._sections)
-        return self._header + b"".join(sections)
+        return self._joined([(kind, changed.get(kind, data)) for kind, data in self._sections])
+
+    def initial_data(self) -> list[tuple[int, bytes]]:
+        """Each segment's address and bytes, or none of them if any has no fixed address."""
+        stream, segments = io.BytesIO(dict(self._sections).get(_DATA, b"\0")), []
+        for _ in range(_number(stream)):
+            if stream.read(len(_AT_A_CONSTANT)) != _AT_A_CONSTANT:
+                return []
+            address = _number(stream) % 2**32
+            if stream.read(1) != _END:
+                return []
+            segments.append((address, _sized(stream)))
+        return segments
+
+    def with_passive_data(self, added: Sequence[bytes]) -> bytes:
+        """The module with more segments after its own, which only `memory.init` copies into memory."""
+        stream = io.BytesIO(dict(self._sections)[_DATA])
+        count = unsigned(_number(stream) + len(added))
+        segments = count + stream.read() + b"".join(_PASSIVE + _with_size(data) for data in added)
+        sections = []
+        for kind, data in self._sections:
+            # Code may name a segment only if their count comes before it.
+            if kind == _CODE:
+                sections.append((_DATA_COUNT, count))
+            if kind != _DATA_COUNT:
+                sections.append((kind, segments if kind == _DATA else data))
+        return self._joined(sections)
+
+    def _joined(self, sections: Sequence[tuple[int, bytes]]) -> bytes:
+        return self._header + b"".join(bytes([kind]) + _with_size(data) for kind, data in sections)
 
 
 def _sections(data: bytes) -> Iterator[tuple[int, bytes]]:
@@ -78,13 +107,22 @@ def _number(stream: io.BytesIO) -> int:
     raise ValueError("a damaged number")
 
 
-def _encoded(number: int) -> bytes:
-    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _encoded(number >> 7)
+def decoded(number: bytes) -> int:
+    return _number(io.BytesIO(number))
+
+
+def signed(number: int) -> bytes:
+    """Encodes a number that is not negative, for a place where one could be."""
+    return bytes([number]) if number < 0x40 else bytes([number & 0x7F | 0x80]) + signed(number >> 7)
+
+
+def unsigned(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + unsigned(number >> 7)
 
 
 def _with_size(data: bytes) -> bytes:
-    return _encoded(len(data)) + data
+    return unsigned(len(data)) + data
 
 
 def _vector(items: Sequence[bytes]) -> bytes:
-    return _encoded(len(items)) + b"".join(items)
+    return unsigned(len(items)) + b"".join(items)

@@ -14,6 +14,7 @@ from support.circom import BLS12381, BN128, FIXTURES, compiled, snarkjs, split
 from engine.circom import field_library, wasm_file
 from engine.circom.field_library import with_quick_field
 from engine.circom.field_routines import routines
+from engine.circom.field_tables import with_quick_tables
 from engine.circom.generator import Generator
 from engine.circom.wasm_file import WasmFile
 from engine.circom.witness import compute_witness
@@ -207,3 +208,74 @@ def test_every_operator_gives_snarkjss_bytes(curve, tmp_path):
         compute_witness(Generator.at(wasm), text.encode(), curve, len(theirs) // 32, Circom()).tobytes()
         == theirs
     )
+
+
+TABLES = """pragma circom 2.1.0;
+template Lookup() {
+    signal input at;
+    signal output out[4];
+    var table[24] = [%s];
+    var few[3] = [7, 2**200, -7];
+    // These change the form in which the constants are kept, and the table's own copy of one.
+    out[0] <-- (at ** 1) * 2**200 + (at < -7) + table[at];
+    table[at] = table[at] * few[at %% 3];
+    out[1] <-- table[at] + table[23 - at];
+    out[2] <-- table[(at + 1) %% 24] >> 1;
+    out[3] <-- at ** at;
+}
+template Lookups() {
+    signal input at[24];
+    signal output out[24][4];
+    for (var i = 0; i < 24; i++) { out[i] <== Lookup()(at[i]); }
+}
+component main = Lookups();"""
+
+
+@pytest.mark.heavy
+@each_curve
+def test_tables_of_constants_give_snarkjss_bytes(curve, tmp_path):
+    table = [7, -7, 2**200, *edges(curve.scalars.order)[-21:]]
+    wasm = compiled(TABLES % ", ".join(map(str, table)), tmp_path, "--prime", curve.name)
+    file = WasmFile(wasm.read_bytes())
+    before, after = file.bodies, WasmFile(with_quick_field(wasm.read_bytes())).bodies
+    assert sum(map(len, after[81 : len(before)])) < sum(map(len, before[81:])) - 200
+    (tmp_path / "input.json").write_text(text := json.dumps({"at": list(range(24))}))
+    assert snarkjs("wtns", "calculate", wasm, tmp_path / "input.json", tmp_path / "w").returncode == 0
+    theirs = split((tmp_path / "w").read_bytes())[2]
+    ours = compute_witness(Generator.at(wasm), text.encode(), curve, len(theirs) // 32, Circom())
+    assert ours.tobytes() == theirs
+
+
+def filled(places, addresses, data):
+    """Whether a function that copies these elements is rewritten. It must leave the same memory."""
+    calls = " ".join(
+        f"(call $copy (i32.add (i32.mul (i32.const {to}) (i32.const 40)) (local.get 0)) (i32.const {at}))"
+        for to, at in zip(places, addresses, strict=True)
+    )
+    code = bytes(
+        wasmtime.wat2wasm(f"""(module (memory (export "memory") 1) {data}
+        (func $copy (param i32 i32) (memory.copy (local.get 0) (local.get 1) (i32.const 40)))
+        (func (export "fill") (param i32) {calls}))""")
+    )
+    memories = []
+    for each in (code, quick := with_quick_tables(code, 0)):
+        store = wasmtime.Store()
+        exports = wasmtime.Instance(store, wasmtime.Module(store.engine, each), []).exports(store)
+        exports["fill"](store, 9000)
+        memories.append(exports["memory"].read(store))
+    assert memories[0] == memories[1]
+    return quick != code
+
+
+def test_only_a_long_run_of_known_constants_becomes_one_copy():
+    noise = "".join(f"\\{byte:02x}" for byte in random.Random(4).randbytes(4000))
+    data, places = f'(data (i32.const 100) "{noise}")', range(80)
+    addresses = [100 + 40 * (7 * place % 100) for place in places]
+    assert filled(places, addresses, data)
+    assert filled([*range(40), *range(41, 81)], addresses, data)
+    assert filled(places, addresses, f'{data} (data (i32.const 380) "{"x" * 40}")')
+    assert not filled(places[:15], addresses[:15], data)
+    assert not filled(places[::-1], addresses, data)
+    assert not filled(places, [*addresses[:-1], 4080], data)
+    assert not filled(places, addresses, f'{data} (data (i32.const 390) "x")')
+    assert not filled(places, addresses, f'{data} (data "passive")')
