@@ -253,7 +253,7 @@ template <class Curve, class Fq>
 Dodecic<Curve> short_product(EightLanes<Fq>, std::vector<Affine<Fq>> ps,
                              std::vector<Affine<Quadratic<Fq>>> qs) {
   static_assert(std::is_same_v<Curve, bn254::Pairing>, "the lines of another twist have other powers of w");
-  using Four = ifma::Packed<Quadratic<Fq>>;
+  using Four = ifma::Four<Fq>;
   const u64 count = ps.size();
   while (ps.size() % Four::WIDTH) ps.push_back(ps.back()), qs.push_back(qs.back());
   std::vector<Affine<typename Four::Parts>> loaded;

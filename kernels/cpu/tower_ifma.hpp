@@ -2,8 +2,8 @@
 // the lanes with one each, and only one final exponentiation.
 #pragma once
 
+#include "four.hpp"
 #include "lanes.hpp"
-#include "packed.hpp"
 #include "tower.hpp"
 
 #ifdef CUZK_X86
@@ -18,7 +18,7 @@ class Spread {
   using Fq2 = Quadratic<Fq>;
   using Part = ifma::Eight<Fq>;
   using F2 = Quadratic<Part>;
-  using Four = ifma::Packed<Fq2>;
+  using Four = ifma::Four<Fq>;
   static_assert(12 < 1 << Part::SPARE_BITS);
 
   static constexpr __m512i POWERS = {0, 1, 2, 3, 4, 5, 0, 1};
