@@ -13,12 +13,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from engine.files import cache_folder, write_atomically
+import platformdirs
+
+from engine.files import write_atomically
 
 T = TypeVar("T")
 
 _HEAD = struct.Struct("<II")
 _ALIGNMENT = 64
+
+
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("cuzk")
 
 
 def cached(section: str, key: Iterable[bytes], make: Callable[[], T]) -> T:

@@ -12,8 +12,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-import platformdirs
-
 from engine.errors import InputError
 
 _CHUNK_BYTES = 2**16
@@ -21,10 +19,6 @@ _HEAD_BYTES = 4096
 _CLOSE_ON_EXEC = 1
 
 libc = ctypes.CDLL(None, use_errno=True)
-
-
-def cache_folder() -> Path:
-    return platformdirs.user_cache_path("cuzk")
 
 
 def is_same_file(first: Path, second: Path) -> bool:

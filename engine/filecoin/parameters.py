@@ -17,7 +17,7 @@ from pathlib import Path
 import msgspec
 
 from engine.backends.base import Backend
-from engine.cache import cached
+from engine.cache import cache_folder, cached
 from engine.config import Settings
 from engine.errors import UnusableKeyError, about_key
 from engine.filecoin.circuits import find_circuit, load_circuit
@@ -28,7 +28,7 @@ from engine.filecoin.key_files import (
     read_verifying_key,
     write_parameters,
 )
-from engine.files import cache_folder, is_same_file, write_atomically
+from engine.files import is_same_file, write_atomically
 from engine.groth16.keys import VerifyingKey
 from engine.groth16.snarkpack.srs import Srs, write_srs
 from engine.progress import Progress, silent, waiting_for_another_process

@@ -179,9 +179,12 @@ class LocalMonitor(Monitor):
 
     async def _sample_card(self, device: Device) -> None:
         if device.description and device.description.uuid:
+            # A host with no card never needs NVML's bindings.
+            from engine.telemetry.cards import read_card
+
             readings = self._readings[device]
             card, readings.own_bytes = await asyncio.to_thread(
-                sensors.read_card, device.description.uuid, device.worker.pid
+                read_card, device.description.uuid, device.worker.pid
             )
             readings.card = card
             readings.history += [] if card.utilisation is None else [card.utilisation]

@@ -239,7 +239,7 @@ async def test_telemetry_is_of_the_card_that_each_worker_has(tmp_path, stage, mo
         "ComputeRunningProcesses",
     ):
         getattr(nvml, f"nvmlDeviceGet{unknown}").side_effect = LookupError
-    monkeypatch.setattr("engine.telemetry.sensors.pynvml", nvml)
+    monkeypatch.setattr("engine.telemetry.cards.pynvml", nvml)
     async with running(tmp_path, FAKE, backend="cuda") as engine:
         await engine.peak_memory()
         cards = [(device.card.uuid, device.card.celsius) for device in engine.status().devices]

@@ -11,7 +11,7 @@ import pytest
         ("workers.device", "engine.workers.synthesis engine.jobs wasmtime engine.backends.cuda"),
         (
             "workers.verification",
-            "engine.catalog engine.jobs engine.backends.cpu engine.groth16.prove joblib",
+            "engine.catalog engine.jobs engine.backends.cpu engine.groth16.prove joblib platformdirs",
         ),
         ("service.mqtt.embedded", "engine.catalog numpy"),
     ],

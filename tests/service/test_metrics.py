@@ -18,7 +18,7 @@ from support.paths import ROOT
 
 from engine.jobs.messages import STAGES, Card
 from engine.service.node import open_node
-from engine.telemetry import sensors
+from engine.telemetry import cards
 from engine.workers.device import Description
 
 pytestmark = pytest.mark.heavy
@@ -53,9 +53,7 @@ def promtool(*arguments, **options):
 @pytest.fixture
 async def busy(tmp_path, stage, monkeypatch):
     """The metrics of a node before any job, and then with jobs in every state."""
-    monkeypatch.setattr(
-        sensors, "read_card", lambda *_: (Card(ODD_UUID, 80 * GIB, GIB, 0.5, None, 700, 61), 0)
-    )
+    monkeypatch.setattr(cards, "read_card", lambda *_: (Card(ODD_UUID, 80 * GIB, GIB, 0.5, None, 700, 61), 0))
     async with serving(tmp_path, FAKE, backend="cuda", metrics__listen="127.0.0.1:0") as (node, client):
         engine, idle = node.engine, await asyncio.to_thread(scrape, node.metrics)
         now = time.time()
