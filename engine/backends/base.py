@@ -142,19 +142,17 @@ class Backend(ABC):
         """The back end for that field and its curve, on the same device."""
         if field == self.field:
             return self
-        other = copy.copy(self)
-        other.curve, other.field = curve_of(field), field
-        return other
+        return self._with(curve=curve_of(field), field=field)
 
     def with_msm_memory(self, size: int) -> Self:
         """The same back end with that `msm_memory`. With none, `msm_bytes` gives the least that will do."""
-        other = copy.copy(self)
-        other.msm_memory = size
-        return other
+        return self._with(msm_memory=size)
 
     def with_pause(self, pause: Pause) -> Self:
-        other = copy.copy(self)
-        other.pause = pause
+        return self._with(pause=pause)
+
+    def _with(self, **changes: object) -> Self:
+        vars(other := copy.copy(self)).update(changes)
         return other
 
     @abstractmethod
@@ -183,11 +181,6 @@ class Backend(ABC):
 
     def msm(self, group: Group, points: Array, scalars: Array, index: Array = None) -> bytes:
         return self.start_msm(group, points, scalars, index)()
-
-    def subset_sum(
-        self, group: Group, points: Array, bits: Array, members: Array, base_bits: Array = None
-    ) -> bytes:
-        return self.start_subset_sum(group, points, bits, members, base_bits)()
 
     @abstractmethod
     def run_kernel(self, kernel: str, field: str, count: int, *arguments: Any) -> None:
@@ -290,7 +283,7 @@ class Backend(ABC):
         if nonzero:
             masks, counts = nonzero.masks, nonzero.ends
             self.run_kernel("pack_flags", self.field.type, len(masks), masks, counts, flags, u64(rows.domain))
-            self.device.copy_within(nonzero.ends, self.device.arrays.cumsum(counts, dtype=u32))
+            self.device.arrays.cumsum(counts, dtype=u32, out=counts)
         return [a, b] if with_b else [a]
 
     def row_set(self, domain: int) -> RowSet:

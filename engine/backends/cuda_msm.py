@@ -40,11 +40,13 @@ class _Filled:
     slots: Array
     bounds: Array
     runs: Runs
+    length: Array
+    """The runs' true length, which only the card knows."""
 
     @property
     def parts(self) -> tuple[Any, ...]:
         """The arguments by which a kernel finds a bucket's parts."""
-        return self.bounds, u32(self.runs.length), u32(self.runs.few_parts)
+        return self.bounds, self.length, u32(self.runs.few_parts)
 
 
 class Summation:
@@ -112,13 +114,15 @@ class Summation:
         is_affine = may_be_affine and self._planner.affine_pays(room)
         runs = self._planner.affine_runs(room) if is_affine else self._planner.runs(room, expected)
         slots, last = self._projective(runs.count + listed.buckets), self._arrays.empty(runs.count, u32)
+        length, cut = self._arrays.empty(1, u32), (u32(max(runs.count, 1)), u32(runs.shortest))
+        launch_each(self._device, "cut_runs<void>", 1, length, listed.bounds[-2:], *cut)
         if is_affine:
             self._add_affine_runs(listed, room, runs, slots, last)
         else:
-            arguments = (self._points, listed.entries, listed.bounds, u32(listed.buckets), u32(runs.length))
+            arguments = (self._points, listed.entries, listed.bounds, u32(listed.buckets), length)
             self._launch("add_runs", runs.count, slots, last, *arguments)
-        filled, stride = _Filled(slots, listed.bounds, runs), 1
-        most_parts = min(ceil_div(fullest, runs.length) + 1, runs.count)
+        filled, stride = _Filled(slots, listed.bounds, runs, length), 1
+        most_parts = min(ceil_div(fullest, runs.shortest) + 1, runs.count)
         while most_parts > max(stride, runs.few_parts):
             apart = stride * _MERGE_FAN if listed.buckets == 1 else 1
             level = (u32(stride), u32(_MERGE_FAN), u32(apart))

@@ -45,6 +45,8 @@ class Runs:
 
     count: int
     length: int
+    shortest: int
+    """The card shortens the runs down to this if there are fewer entries than there is room for."""
     depth: int = 0
     """How many runs a thread adds up in affine coordinates. With 0, each has one run and no inversion."""
 
@@ -101,8 +103,10 @@ class Planner:
         # An addition's bytes grow with the size of the prime and its time with the square of that. In G2 it
         # moves twice the bytes in three times the time.
         bandwidth = self.device.bandwidth * self.group.point_bytes * (1 if self.group.degree == 1 else 3 / 4)
+        # Affine runs are cut for counts that are read back, which a recording cannot wait for.
         return (
-            bandwidth >= self.tuning.affine_bandwidth * BLS12_381.g1.point_bytes
+            not self.device.is_recording
+            and bandwidth >= self.tuning.affine_bandwidth * BLS12_381.g1.point_bytes
             and entries > self.tuning.fewest_affine * self._resident(_AFFINE_BLOCKS)
         )
 
@@ -111,14 +115,14 @@ class Planner:
         threads = self._resident(_AFFINE_BLOCKS)
         length = 8 * max(1, round(math.sqrt(entries / threads / self.tuning.inversion_cost) / 8))
         count = ceil_div(entries, length)
-        return Runs(count, length, ceil_div(count, threads))
+        return Runs(count, length, length, ceil_div(count, threads))
 
     def runs(self, entries: int, expected: int) -> Runs:
         """Runs of which the expected entries fill the card a whole number of times."""
         threads = self._resident(_POINT_BLOCKS)
         waves = max(1, ceil_div(expected, threads * _LONGEST_RUN))
         length = max(_SHORTEST_RUN, ceil_div(expected, threads * waves))
-        return Runs(ceil_div(entries, length), length)
+        return Runs(ceil_div(entries, length), length, _SHORTEST_RUN if expected == entries else length)
 
     def group_bits(self, windows: int, bucket_bits: int) -> int:
         """Groups of buckets as large as still leave one for every thread."""

@@ -1,15 +1,16 @@
 """Where a back end's arrays live, and the order in which its work runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from engine import clock
 
+T = TypeVar("T")
 Array = Any
 """A contiguous array in a device's memory."""
 SMALL_ARRAY = 2**20
@@ -36,6 +37,10 @@ class Device(Protocol):
     copied_bytes: int
     """How much has crossed the bus so far, in both directions."""
 
+    @property
+    def is_recording(self) -> bool:
+        """Whether this thread is within the `work` of `replayed`."""
+
     def put(self, host: NDArray[Any]) -> Array: ...
 
     def get(self, array: Array) -> NDArray[Any]: ...
@@ -51,6 +56,13 @@ class Device(Protocol):
 
     def stream(self, name: str, urgency: int = 0) -> AbstractContextManager[None]:
         """Puts this thread's work on a stream of its own. Of waiting kernels, the more urgent go first."""
+
+    def replayed(self, owner: object, work: Callable[..., T], *inputs: Array) -> AbstractContextManager[T]:
+        """Queues what `work(*inputs)` queues, and gives its result, whose arrays are valid within the block.
+
+        A card calls `work` once for each owner and stream, and after that launches its recording with the
+        new inputs. So `work` must always queue the same, and must not wait for the device.
+        """
 
     def wait(self) -> None:
         """Blocks until all the work on this thread's stream is done."""
@@ -79,7 +91,7 @@ class Device(Protocol):
     def limit_memory(self, size: int) -> None: ...
 
     def release_memory(self) -> None:
-        """Returns to the driver the freed blocks that the pools keep for reuse."""
+        """Returns to the driver the freed blocks that the pools keep for reuse, and those of recordings."""
 
     def named_errors(self) -> AbstractContextManager[None]:
         """Turns the device's own exceptions into DeviceError."""
@@ -91,6 +103,7 @@ class Host:
     uuid: str | None = None
     arrays: Any = np
     copied_bytes = 0
+    is_recording = False
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -115,6 +128,9 @@ class Host:
 
     def stream(self, name: str, urgency: int = 0) -> AbstractContextManager[None]:
         return nullcontext()
+
+    def replayed(self, owner: object, work: Callable[..., T], *inputs: Array) -> AbstractContextManager[T]:
+        return nullcontext(work(*inputs))
 
     def wait(self) -> None:
         pass

@@ -5,8 +5,9 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import cupy
 import numpy as np
@@ -15,11 +16,14 @@ from numpy.typing import NDArray
 
 from engine import clock
 from engine.backends.device import SMALL_ARRAY, Array, CardMemory, as_bytes
+from engine.backends.graphs import Graph, recording
 from engine.backends.nvrtc import compile_kernel
 from engine.backends.stalls import WatchedStream, check_streams
 from engine.cores import usable_cores
 from engine.errors import DeviceError, DeviceMemoryError
 from engine.progress import Progress
+
+T = TypeVar("T")
 
 # One thread copies pageable memory at a tenth of the bus's rate, so several take turns with the bus.
 _STAGING_THREADS = 8
@@ -51,6 +55,8 @@ class Gpu:
         cupy.cuda.set_allocator(self._allocate_passing)
         self._streams: dict[str, Any] = {}
         self._watched: dict[int, WatchedStream] = {}
+        self._graphs: WeakKeyDictionary[object, dict[int, Graph[Any]]] = WeakKeyDictionary()
+        """For each owner, by the stream that launches it."""
         self._pinned: dict[int, int] = {}
         self._staging = threading.local()
         self._stagers = ThreadPoolExecutor(min(_STAGING_THREADS, usable_cores()), "staging")
@@ -72,12 +78,32 @@ class Gpu:
         self._functions[kernel](
             blocks, (threads,), tuple(np.uint64(0) if a is None else a for a in arguments)
         )
-        if watched := self._watched.get(cupy.cuda.get_current_stream().ptr):
-            watched.note_launch(blocks[0] * blocks[1] * threads >= _LARGE_KERNEL)
+        self._note_launch(blocks[0] * blocks[1] * threads >= _LARGE_KERNEL)
+
+    @contextmanager
+    def replayed(self, owner: object, work: Callable[..., T], *inputs: Array) -> Iterator[T]:
+        graphs, lane = self._graphs.setdefault(owner, {}), cupy.cuda.get_current_stream().ptr
+
+        def stream_named(name: str) -> Any:
+            # These are not watched, since asking about a stream would spoil its recording.
+            if (name := f"recording {lane} {name}") not in self._streams:
+                self._streams[name] = cupy.cuda.Stream(non_blocking=True)
+            return self._streams[name]
+
+        if lane not in graphs:
+            graphs[lane] = Graph(work, inputs, self._allocate_passing, stream_named)
+        graphs[lane].launch(inputs)
+        self._note_launch(is_large=False)
+        yield graphs[lane].result
+
+    @property
+    def is_recording(self) -> bool:
+        return recording() is not None
 
     def put(self, host: NDArray[Any]) -> Array:
-        array = cupy.empty(host.shape, host.dtype)
-        self.copy_in(array, host)
+        graph = recording()
+        with graph.constant(host) if graph else nullcontext(cupy.empty(host.shape, host.dtype)) as array:
+            self.copy_in(array, host)
         return array
 
     def get(self, array: Array) -> NDArray[Any]:
@@ -136,10 +162,10 @@ class Gpu:
     def stream(self, name: str, urgency: int = 0) -> Iterator[None]:
         # Streams are reused by name, because CuPy's pool keeps freed memory for the stream that used it.
         self._device.use()
-        if name not in self._streams:
+        if not (graph := recording()) and name not in self._streams:
             self._streams[name] = stream = cupy.cuda.Stream(non_blocking=True, priority=-urgency)
             self._watched[stream.ptr] = WatchedStream(stream, urgency)
-        with self._streams[name]:
+        with graph.branch(name) if graph else self._streams[name]:
             yield
 
     def wait(self) -> None:
@@ -150,7 +176,7 @@ class Gpu:
         return check_streams(list(self._watched.values()))
 
     def mark(self) -> object:
-        return cupy.cuda.get_current_stream().record()
+        return graph.mark() if (graph := recording()) else cupy.cuda.get_current_stream().record()
 
     def times(self, marks: Sequence[Any]) -> list[float]:
         for mark in marks:
@@ -183,6 +209,10 @@ class Gpu:
 
     def release_memory(self) -> None:
         self._device.use()
+        if self._graphs:
+            self._graphs.clear()
+            # The blocks of a graph's pool refer to one another.
+            gc.collect()
         for pool in self._pools:
             pool.free_all_blocks()
         self._share_limit()
@@ -190,6 +220,10 @@ class Gpu:
     @property
     def _pools(self) -> tuple[Any, ...]:
         return self._pool, self._lasting, self._small
+
+    def _note_launch(self, is_large: bool) -> None:
+        if watched := self._watched.get(cupy.cuda.get_current_stream().ptr):
+            watched.note_launch(is_large)
 
     def _count(self, size: int) -> None:
         with self._counting:

@@ -44,6 +44,7 @@ _ENTRY_KERNELS = (
     "count_buckets",
     "place_in_buckets",
     "list_subset",
+    "cut_runs",
     "start_runs",
 )
 

@@ -1,5 +1,6 @@
 """The prover: from a witness on the device to the sums of a key's queries."""
 
+import functools
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from engine.backends.base import Backend, Pause, PendingSum, Vector
-from engine.backends.device import Array
+from engine.backends.device import Array, Device
 from engine.curves import SCALAR_WORDS, Scalars
 from engine.errors import ProofError, UnsatisfiedError
 from engine.groth16.assemble import Sums
@@ -28,6 +29,18 @@ from engine.r1cs.witness import Witness
 WIRE_STAGES = ("msm_l", "msm_a", "msm_b_g2")
 """These stages need only the witness, and so can run beside the NTTs and h."""
 
+Marks = dict[str, tuple[object, object]]
+"""For each stage, the device's marks of its first start and its last end."""
+_Started = deque[tuple[str, list[PendingSum]]]
+"""Sums that are under way, each with the name of its query."""
+
+
+@contextmanager
+def marking(device: Device, marks: Marks, stage: str) -> Iterator[None]:
+    start = marks[stage][0] if stage in marks else device.mark()
+    yield
+    marks[stage] = start, device.mark()
+
 
 @dataclass
 class BatchItem:
@@ -41,6 +54,8 @@ class BatchItem:
     """Called as soon as the device has done with it, which may be before the batch ends."""
     pause: Pause = None
     sums: Sums = field(default_factory=lambda: defaultdict(list), repr=False)
+    marks: Marks = field(default_factory=dict, repr=False)
+    """Receives the marks of a proof that is launched whole, for which `stage` is not called."""
 
 
 class Prover:
@@ -114,8 +129,11 @@ class Prover:
         while to_do:
             # Cancelled items go first, since they take no time and another job may need their memory.
             item = to_do.pop(min(range(len(to_do)), key=lambda i: to_do[i].is_wanted()))
-            with self._wires_beside(item, lane, urgency + 1) as collect:
-                self._sum_h(item, f"{lane} h points", urgency + 1, meanwhile=collect)
+            if self._space.is_replayed:
+                self._replay(item, lane, urgency + 1)
+            else:
+                with self._wires_beside(item, lane, urgency + 1) as collect:
+                    self._sum_h(item, f"{lane} h points", urgency + 1, meanwhile=collect)
             for query, share in self._base_sums.items() if item.is_wanted() else ():
                 item.sums[query].append(share)
             # The next witness may be given this memory before the batch ends.
@@ -170,6 +188,28 @@ class Prover:
         finally:
             self._spills.append(spill)
 
+    def _replay(self, item: BatchItem, lane: str, urgency: int) -> None:
+        """Python takes longer to launch a small proof's kernels in turn than the card takes to run them."""
+        device, tables = self.backend.device, self._tables
+
+        def start(numbers: Array, bits: Array) -> tuple[_Started, Marks]:
+            marks: Marks = {}
+            own = BatchItem(Vector(numbers, bits, tables.wide), functools.partial(marking, device, marks))
+            started = self._start_wires_beside(own, lane, urgency)
+            room = VectorRoom(self.backend, self._space.vectors)
+            h = self._reduction.scalars(room, tables.twiddles, tables.rows(own.wires), own.stage)
+            with own.stage("msm_h"):
+                started.append(("h", [self._start_h_piece(own, h, p, p.resident) for p in self._h_pieces]))
+            return started, marks
+
+        if item.pause:
+            item.pause()
+        if item.is_wanted():
+            with device.replayed(self, start, item.wires.numbers, item.wires.bits) as (started, marks):
+                for query, sums in started:
+                    item.sums[query] += [pending() for pending in sums]
+                item.marks.update(marks)
+
     def _sum_h(self, item: BatchItem, stream: str, urgency: int, meanwhile: Callable[[], None]) -> None:
         """`meanwhile` is called while the device works on each piece."""
         if not item.is_wanted():
@@ -207,24 +247,30 @@ class Prover:
 
     @contextmanager
     def _wires_beside(self, item: BatchItem, lane: str, urgency: int) -> Iterator[Callable[[], None]]:
-        """If the wire queries run beside h, starts each on its own stream. The function given waits for them.
-
-        An MSM ends in steps with few threads, during which the others fill the device. One thread starts them
-        all, since several would spend longer handing each other the interpreter's lock.
-        """
-        stream, started = self.backend.device.stream, deque[tuple[str, list[PendingSum]]]()
+        """If the wire queries run beside h, starts them. The function given waits for them."""
+        is_due = self.runs_beside and item.is_wanted()
+        started = self._start_wires_beside(item, lane, urgency) if is_due else _Started()
 
         def collect() -> None:
             while started:
                 query, sums = started.popleft()
-                with stream(f"{lane} {query}", urgency):
+                with self.backend.device.stream(f"{lane} {query}", urgency):
                     item.sums[query] += [pending() for pending in sums]
 
-        for piece in self._wire_pieces if self.runs_beside and item.is_wanted() else ():
-            with stream(f"{lane} {piece.query.name}", urgency):
-                started.append((piece.query.name, self._start_wire_piece(item, piece, piece.resident)))
         yield collect
         collect()
+
+    def _start_wires_beside(self, item: BatchItem, lane: str, urgency: int) -> _Started:
+        """Starts each wire query on its own stream.
+
+        An MSM ends in steps with few threads, during which the others fill the device. One thread starts them
+        all, since several would spend longer handing each other the interpreter's lock.
+        """
+        started = _Started()
+        for piece in self._wire_pieces:
+            with self.backend.device.stream(f"{lane} {piece.query.name}", urgency):
+                started.append((piece.query.name, self._start_wire_piece(item, piece, piece.resident)))
+        return started
 
     def _start_wire_piece(self, item: BatchItem, piece: Piece, points: Array) -> list[PendingSum]:
         query, count = piece.query, piece.numbers.stop - piece.numbers.start

@@ -6,12 +6,15 @@ from fractions import Fraction
 from engine.backends.base import Backend
 from engine.curves import SCALAR_BYTES
 from engine.groth16.layout import KeyLayout, Query
+from engine.groth16.reductions import Differences
 
 MOST_VECTORS = 3
 
 _SMALLEST_BUFFER = 2**14
 _SHORTEST_PIECE = 64
 _LARGEST_BESIDE = 2**23
+# Longer queries take so long that launching their kernels one by one costs nothing.
+_LONGEST_REPLAYED = 2**19
 _INDEX_BYTES = 4
 _ROUNDING = 2**20
 # An MSM's freed arrays leave gaps, up to this share of its memory, in which its later ones may not fit.
@@ -103,6 +106,9 @@ class Workspace:
         """How many vectors of the domain's size the device holds at once. With one, another is spilled."""
         self.runs_beside = sizes.may_run_beside and self.size == sizes.most and resident >= points
         """Whether each wire query gets a stream of its own."""
+        is_small = max(map(sizes.span, layout.summed)) <= _LONGEST_REPLAYED
+        self.is_replayed = self.runs_beside and is_small and not isinstance(layout.reduction, Differences)
+        """Whether a proof is launched whole. A prepared key's kernels depend on how many rows differ."""
         self._h_streams = resident < points
         self._wires_stream = resident < points - layout.queries["h"].size
 

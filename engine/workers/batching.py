@@ -2,9 +2,9 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
 from engine import clock
@@ -12,7 +12,7 @@ from engine.backends.base import Backend, Vector
 from engine.concurrency.rank import Rank
 from engine.errors import CuzkError
 from engine.groth16.assemble import Sums
-from engine.groth16.prove import WIRE_STAGES, BatchItem, Prover
+from engine.groth16.prove import WIRE_STAGES, BatchItem, Marks, Prover, marking
 
 StageTime = tuple[str, str, float, float]
 """A stage, the stream that it ran on, its start and its end."""
@@ -102,19 +102,16 @@ class Batcher:
 
     def _item(self, entry: BatchEntry, has_company: bool) -> BatchItem:
         device = self._backend.device
-        marks: dict[str, list[object]] = {}
+        marks: Marks = {}
         sums: Sums = defaultdict(list)
 
         def pause() -> None:
             while self._yields_to and entry.is_wanted() and not self._yields_to._idle.wait(0.1):
                 pass
 
-        @contextmanager
-        def span(stage: str) -> Iterator[None]:
+        def span(stage: str) -> AbstractContextManager[None]:
             pause()
-            start = device.mark()
-            yield
-            marks[stage] = [marks.get(stage, [start])[0], device.mark()]
+            return marking(device, marks, stage)
 
         def finished() -> None:
             if not entry.is_wanted():
@@ -131,7 +128,7 @@ class Batcher:
 
         # Only the item refers to the wires, so that their memory is free as soon as it is finished.
         wires, entry.wires = entry.wires, Vector(None)
-        return BatchItem(wires, span, entry.is_wanted, finished, pause, sums)
+        return BatchItem(wires, span, entry.is_wanted, finished, pause, sums, marks)
 
     def _stream_of(self, stage: str, prover: Prover) -> str:
         return f"{self.name} wires" if stage in WIRE_STAGES and prover.runs_beside else self.name

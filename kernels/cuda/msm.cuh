@@ -37,11 +37,21 @@ INLINE Affine<typename Sharing<F>::Share> load_entry(const Affine<F>* points, u3
   return load_share(points[entry & ~NEGATED]).negated_if(entry & NEGATED);
 }
 
+// *length = the least with which so many runs hold every entry, or `shortest` if that is more. Only the card
+// knows how many digits are not zero, and a witness of small numbers has few.
+template <class = void>
+__global__ void cut_runs(u64 count, u32* length, const u32* entries, u32 runs, u32 shortest) {
+  if (thread_index() >= count) return;
+  const u32 needed = (u64(*entries) + runs - 1) / runs;
+  *length = needed > shortest ? needed : shortest;
+}
+
 template <class F>
 __global__ void __launch_bounds__(POINT_THREADS, POINT_BLOCKS<F>)
     add_runs(u64 threads, Point<F>* slots, u32* last_buckets, const Affine<F>* points, const u32* entries,
-             const u32* bounds, u32 buckets, u32 run) {
+             const u32* bounds, u32 buckets, const u32* length) {
   if (thread_index() >= threads) return;
+  const u32 run = *length;
   const u64 thread = sharing_index<F>();
   const u32 end = least<u64>((thread + 1) * run, bounds[buckets]);
   if (thread * run >= end) {
@@ -76,9 +86,9 @@ constexpr int SUM_BLOCKS = 2;
 // take in others are known, and only those get a thread.
 template <class F>
 __global__ void __launch_bounds__(POINT_THREADS, SUM_BLOCKS)
-    merge_runs(u64 threads, Point<F>* slots, const u32* last_buckets, const u32* bounds, u32 run, u32 few,
-               u32 stride, u32 fan, u32 runs_a_thread) {
-  const u32 thread = sharing_index<F>() * runs_a_thread;
+    merge_runs(u64 threads, Point<F>* slots, const u32* last_buckets, const u32* bounds, const u32* length,
+               u32 few, u32 stride, u32 fan, u32 runs_a_thread) {
+  const u32 thread = sharing_index<F>() * runs_a_thread, run = *length;
   if (thread_index() >= threads || last_buckets[thread] == ABSENT) return;
   const u32 bucket = last_buckets[thread], first = bounds[bucket] / run,
             last = (bounds[bucket + 1] - 1) / run;
@@ -104,10 +114,10 @@ INLINE Point<F> times_power_of_two(Point<F> point, u32 bits) {
 
 template <class F>
 __global__ void __launch_bounds__(POINT_THREADS, SUM_BLOCKS)
-    group_buckets(u64 threads, Group<F>* groups, const Point<F>* slots, const u32* bounds, u32 run, u32 few,
-                  u32 size_bits) {
+    group_buckets(u64 threads, Group<F>* groups, const Point<F>* slots, const u32* bounds, const u32* length,
+                  u32 few, u32 size_bits) {
   if (thread_index() >= threads) return;
-  const u32 group = sharing_index<F>();
+  const u32 group = sharing_index<F>(), run = *length;
   Point<typename Sharing<F>::Share> running{}, weighted{};
   ROLLED for (u32 bucket = (group + 1) << size_bits; bucket-- > group << size_bits;) {
     if (bounds[bucket] < bounds[bucket + 1]) {

@@ -107,7 +107,7 @@ def test_msm_of_distinct_points(bn, group):
 def test_subset_sum(bn, group):
     logarithms, bits = random.Random(2).choices(LOGARITHMS, k=320), np.random.default_rng(0).random(320) < 0.5
     chosen, members = to_members(bits)[:, 0], to_members(np.ones(320, bool))
-    total = bn.subset_sum(group, load(bn, group, logarithms), bn.put(chosen), bn.put(members))
+    total = bn.start_subset_sum(group, load(bn, group, logarithms), bn.put(chosen), bn.put(members))()
     assert total == multiple(group, sum(itertools.compress(logarithms, bits)))
 
 

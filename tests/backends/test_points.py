@@ -162,7 +162,7 @@ def test_subset_sum(backend, group, wires, density):
     is_member, is_set = rng.random(wires) < (0.8 if wires > 1 else density), rng.random(wires) < density
     logarithms = many(int(is_member.sum()), wires)[0]
     bits, members = backend.put(to_members(is_set)[:, 0]), backend.put(to_members(is_member))
-    total = backend.subset_sum(group, load(backend, group, logarithms), bits, members)
+    total = backend.start_subset_sum(group, load(backend, group, logarithms), bits, members)()
     assert total == multiple(
         group, sum(k for k, chosen in zip(logarithms, is_set[is_member], strict=True) if chosen)
     )
@@ -209,7 +209,7 @@ def test_a_subset_sum_subtracts_the_bits_of_its_base(backend, group):
     bits, base = rng.integers(2, size=(2, 200))
     packed = [backend.put(to_members(each.astype(bool))[:, 0]) for each in (bits, base)]
     members = backend.put(to_members(np.ones(200, bool)))
-    total = backend.subset_sum(group, load(backend, group, logarithms), packed[0], members, packed[1])
+    total = backend.start_subset_sum(group, load(backend, group, logarithms), packed[0], members, packed[1])()
     assert total == multiple(
         group, sum(k * int(change) for k, change in zip(logarithms, bits - base, strict=True))
     )

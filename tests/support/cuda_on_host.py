@@ -28,12 +28,26 @@ def _poisoned(shape, dtype):
 class HostDevice(Host):
     multiprocessors, bandwidth = 1, 12.8
     arrays = SimpleNamespace(empty=_poisoned, zeros=np.zeros, cumsum=np.cumsum)
-    put = get = staticmethod(np.array)
+    put = staticmethod(np.array)
 
     def __init__(self, kernels, folder):
         super().__init__("cuda (on the host)")
         self._one_at_a_time, self._folder, self._kernels = threading.Lock(), folder, {}
         self.load_kernels(kernels)
+
+    def replayed(self, owner, work, *inputs):
+        self.is_recording = True
+        try:
+            return super().replayed(owner, work, *inputs)
+        finally:
+            self.is_recording = False
+
+    def wait(self):
+        assert not self.is_recording, "a recording cannot wait for the card"
+
+    def get(self, array):
+        self.wait()
+        return np.array(array)
 
     def load_kernels(self, kernels, progress=None):
         if not (kernels := [name for name in kernels if name not in self._kernels]):
