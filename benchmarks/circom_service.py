@@ -33,6 +33,8 @@ WTNS_BARS = {"sem": 0.014, "rsa": 0.022, "squarings": 0.12}
 JSON_BARS = {"rsa": 0.2}
 RATE_BARS = {"sem": 300}
 WARM_UPS = 3
+# The service starts more synthesis workers under load.
+WARM_UP_SECONDS = 3
 
 
 class Caller(HTTPConnection):
@@ -120,7 +122,7 @@ def rate(address: str, service: psutil.Process, circuit: Circuit, callers: int, 
             ends = [time.perf_counter() + duration] * callers
             return [wait for waits in pool.map(call_until, ends) for wait in waits]
 
-    load(seconds / 4)
+    load(max(seconds / 4, WARM_UP_SECONDS))
     processes = [psutil.Process(), service, *service.children(recursive=True)]
     for process in processes:
         process.cpu_percent()

@@ -7,7 +7,9 @@ from typing import TextIO
 
 def printable(text: object) -> str:
     """Escapes control characters, so that a file's name or contents cannot break a line or a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+    if (shown := str(text)).isprintable():
+        return shown
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in shown)
 
 
 def replace_closed_streams() -> None:

@@ -10,7 +10,7 @@ from engine.circom.zkey import MAX_PUBLIC
 from engine.curves import Curve, Group
 from engine.errors import InputError, ProofError, about
 from engine.groth16.pairings import PAIRINGS, Pairing, Point
-from engine.groth16.verify import Verifier, proof_bytes, proof_groups, read_proof, write_proof
+from engine.groth16.verify import Verifier, proof_bytes, proof_groups, write_proof
 
 _PROOF_FIELDS = {"A": "pi_a", "B": "pi_b", "C": "pi_c"}
 # Early versions of snarkjs wrote "groth", and some other provers leave the field empty.
@@ -20,11 +20,13 @@ _NUMBER = re.compile(r"[0-9]{1,200}|0x[0-9a-f]{1,200}", re.IGNORECASE | re.ASCII
 
 
 def proof_document(proof: bytes) -> dict[str, Any]:
+    """The proof's points must have been checked."""
     pairing = next(pairing for pairing in PAIRINGS.values() if proof_bytes(pairing) == len(proof))
-    points = zip(proof_groups(pairing).items(), read_proof(pairing, proof), strict=True)
-    document = {
-        _PROOF_FIELDS[name]: _to_json(group, pairing.encode(group, point)) for (name, group), point in points
-    }
+    document = {}
+    for name, group in proof_groups(pairing).items():
+        size = pairing.bytes_in_proof(group)
+        document[_PROOF_FIELDS[name]] = _to_json(group, pairing.encoding_from_proof(group, proof[:size]))
+        proof = proof[size:]
     return document | {"protocol": "groth16", "curve": pairing.curve.name}
 
 

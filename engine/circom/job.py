@@ -21,16 +21,15 @@ from engine.circom.documents import proof_document, read_proof_document
 from engine.circom.generator import Generator
 from engine.circom.zkey import Zkey, ZkeySource
 from engine.config import Circom, CircuitFiles
-from engine.cores import share_out
 from engine.curves import SCALAR_BYTES, Scalars, curve_of, to_integers
 from engine.errors import InputError, UnusableKeyError, about, about_key
 from engine.groth16.keys import VerifyingKey
+from engine.memory_files import copy_on_all_cores
 from engine.r1cs.circuit import Circuit
 from engine.r1cs.witness import Witness
 from engine.specs import Encoded, JobSpec, Source
 
 _SOURCES = hash_sources("curves.py", "r1cs/*.py", "circom/rows.py", "circom/zkey.py")
-_VALUES_FOR_A_THREAD = 2**18
 
 
 class CircomJob(JobSpec, frozen=True):
@@ -182,8 +181,8 @@ class CircomTask:
     def witness(self, circuit: Circuit, partition: int, out: Witness | None = None) -> Witness:
         if out is None:
             return Witness(np.zeros(len(circuit.wide), np.uint32), self._values.copy())
-        out.bits[:], values = 0, self._values
-        share_out(lambda part: np.copyto(out.numbers[part], values[part]), len(values), _VALUES_FOR_A_THREAD)
+        out.bits[:] = 0
+        copy_on_all_cores(out.numbers, self._values)
         return out
 
     @property

@@ -144,6 +144,8 @@ async def first_of(*works: Coroutine[Any, Any, T]) -> T:
 
 async def all_of(works: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     """Their results, in order. The first to fail cancels the others, and its error is raised."""
+    if len(works := list(works)) == 1:
+        return [await works[0]]
     try:
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(work) for work in works]

@@ -49,7 +49,10 @@ class WaitQueue:
             self._first().set()
 
     def _first(self) -> asyncio.Event:
-        return min(self._waiting, key=lambda turn: (self._waiting[turn][1](), self._waiting[turn][0].rank))
+        if len(turns := list(self._waiting)) == 1:
+            return turns[0]
+        turns.sort(key=lambda turn: self._waiting[turn][0].rank)
+        return next((turn for turn in turns if not self._waiting[turn][1]()), turns[0])
 
 
 class Changes:

@@ -44,6 +44,10 @@ class Pairing(ABC):
         """A point of the prime-order subgroup other than the identity."""
         return self._checked(group, self.decode_unchecked(group, data))
 
+    def encoding_from_proof(self, group: Group, data: bytes) -> bytes:
+        """As `encode` of `from_proof`, without the checks, for a proof that has passed them."""
+        return data
+
     def to_proof(self, group: Group, point: Point) -> bytes:
         return self.encode(group, point)
 
@@ -111,6 +115,9 @@ class _Bls12381(Pairing):
 
     def from_proof(self, group: Group, data: bytes) -> Point:
         return self._checked(group, self.decompress(group, data))
+
+    def encoding_from_proof(self, group: Group, data: bytes) -> bytes:
+        return self.encode(group, self.decompress(group, data))
 
     def decompress(self, group: Group, data: bytes) -> Point:
         """Any point of the curve, from its one compressed encoding."""

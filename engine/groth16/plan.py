@@ -34,6 +34,11 @@ class Footprint:
     """Beyond this, a device's memory does more good by holding points."""
     most_work: int
 
+    @property
+    def whole(self) -> "Plan":
+        """The plan of a device that has room for everything."""
+        return Plan(self.points, 0, self.most_work)
+
     def spill_with(self, work: int) -> int:
         """The host memory that goes with so much working memory."""
         return self.spill if work < self.unspilled_work else 0

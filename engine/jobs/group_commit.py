@@ -12,19 +12,26 @@ _LARGEST_GROUP = 64
 
 
 class GroupCommit(Generic[C]):
-    """Commits changes in their order. None waits for company: a group is what came during earlier work."""
+    """Commits changes in their order. A group is what came during earlier work, or since the last flush."""
 
     def __init__(self, thread: Executor, commit: Callable[[list[C]], None]) -> None:
         """`commit` runs on the thread, and makes all of its changes or none."""
         self._thread, self._commit = thread, commit
         self._waiting: deque[tuple[C, Future[None]]] = deque()
+        self.unflushed = 0
 
-    def submit(self, change: C) -> Future[None]:
+    def add(self, change: C) -> Future[None]:
         """The future ends once the change has been committed, or with the change's own error."""
         committed: Future[None] = Future()
         self._waiting.append((change, committed))
-        self._thread.submit(self._commit_waiting)
+        self.unflushed += 1
         return committed
+
+    def flush(self) -> None:
+        """Has the thread commit all that has been added, before any work that it is given later."""
+        for _ in range(0, self.unflushed, _LARGEST_GROUP):
+            self._thread.submit(self._commit_waiting)
+        self.unflushed = 0
 
     def _commit_waiting(self) -> None:
         taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), _LARGEST_GROUP))]

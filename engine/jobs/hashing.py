@@ -15,6 +15,7 @@ from engine.cores import share_out
 
 PIECE_BYTES = 2**21
 """Stored jobs hold the hashes of pieces of this size."""
+_READ_BY_A_THREAD = 2**23
 
 ReadAt = Callable[[int, int], bytes | memoryview]
 """Gives so many bytes from an offset, or fewer at the end. Several threads may call it at once."""
@@ -25,7 +26,7 @@ class Hashes(NamedTuple):
 
     size: int
     sha256: str
-    """Empty if the pieces' hashes stand for it."""
+    """Empty if the pieces' hashes stand for it, or if the input cannot change and so was not hashed."""
     pieces: list[str]
 
 
@@ -71,6 +72,8 @@ def read_unchanged(descriptor: int, offset: int, hashes: Hashes) -> bytes | None
     # A BytesIO lends out its memory to be filled, and then gives it as bytes with no copy.
     data = BytesIO(bytes(hashes.size))
 
+    expected = hashes.pieces or [hashes.sha256]
+
     def read(part: slice) -> str | None:
         with data.getbuffer() as whole, whole[part] as piece:
             filled = 0
@@ -78,10 +81,12 @@ def read_unchanged(descriptor: int, offset: int, hashes: Hashes) -> bytes | None
                 if not (count := os.preadv(descriptor, [piece[filled:]], offset + part.start + filled)):
                     return None
                 filled += count
-            return _sha256(piece)
+            return _sha256(piece) if expected[0] else ""
 
+    if not expected[0]:
+        return None if None in share_out(read, hashes.size, _READ_BY_A_THREAD) else data.getvalue()
     found = share_out(read, hashes.size, PIECE_BYTES if hashes.pieces else hashes.size)
-    return data.getvalue() if found == (hashes.pieces or [hashes.sha256]) else None
+    return data.getvalue() if found == expected else None
 
 
 def _sha256(data: bytes | memoryview) -> str:

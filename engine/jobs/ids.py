@@ -2,15 +2,26 @@
 
 import hashlib
 import re
+import secrets
 
 ID_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 ID_RULE = "must be text of up to 128 letters, digits, '.', '_' or '-', with a letter or digit first"
 READABLE_CHARACTERS = 80
 """How much of a gRPC request's id goes into its job's."""
+_CALL_PREFIX, _CALL_BYTES = "call-", 12
 
 
 def is_id(text: object) -> bool:
     return isinstance(text, str) and ID_PATTERN.fullmatch(text) is not None
+
+
+def new_call_id() -> str:
+    """The id of a transient job."""
+    return _CALL_PREFIX + secrets.token_hex(_CALL_BYTES)
+
+
+def is_call_id(id: str) -> bool:
+    return id.startswith(_CALL_PREFIX) and len(id) == len(_CALL_PREFIX) + 2 * _CALL_BYTES
 
 
 def id_for_request(request_id: str, digest: str) -> str:

@@ -105,7 +105,8 @@ class Job:
     @property
     def started(self) -> float | None:
         """When its first partition was admitted, or if it has none when its aggregation began."""
-        return min((each.started for each in self.partitions if each.started), default=self.aggregating_since)
+        moments = [each.started for each in self.partitions if each.started]
+        return min(moments) if moments else self.aggregating_since
 
     @property
     def has_work_to_start(self) -> bool:
@@ -117,7 +118,7 @@ class Job:
             id=entry.id,
             state=State.ACCEPTED if started is None else State.RUNNING,
             kind=entry.kind,
-            digest=entry.digest,
+            digest=entry.digest or None,
             priority=entry.priority,
             deadline=entry.deadline,
             circuit=self.shape.circuit if self.shape else None,

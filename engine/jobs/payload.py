@@ -33,6 +33,7 @@ from engine.specs import Source, Task
 # Neither base64, nor JSON, nor a number ends in a dot and a short word.
 _FILE_NAME = re.compile(r'[^"{]*\.[A-Za-z][A-Za-z0-9]{0,7}')
 _QUOTED_ENDING = 12
+_MOST_HASHED_AT_ONCE, _MOST_INPUTS_AT_ONCE = 2**18, 16
 
 Folders = Sequence[Path] | None
 """Where a job may name paths. None allows any, for jobs that the local user gives."""
@@ -44,7 +45,8 @@ class Input(Struct, omit_defaults=True):
     name: str
     size: int
     sha256: str
-    """Empty for a large input of a job whose digest need not last. No store on disk holds such a job."""
+    """Empty for a transient job's input, and for a large one whose digest need not last. No store on disk
+    holds such a job."""
     path: bytes | None
     """None for an input that came inline. Those lie in the job's spool file, one after another."""
     pieces: list[str] = []
@@ -99,6 +101,7 @@ def hash_inputs(request: Request, folders: Folders, must_last: bool = True) -> P
     """Checks the inputs' places and sizes and hashes them. It stores nothing.
 
     Unless it `must_last`, the digest of a large input is quicker to make, and is not the usual one.
+    A transient job has no digest, and its inline inputs stay in memory where nothing changes them.
     """
     _check_sizes(request, folders)
     inputs, room = [], MAX_INPUT_BYTES
@@ -107,12 +110,22 @@ def hash_inputs(request: Request, folders: Folders, must_last: bool = True) -> P
         with about(name):
             if isinstance(item, Inline):
                 _check_room(len(item.base64), room)
-                size, sha256, pieces = _hash(memory_reader(item.base64), len(item.base64), must_last)
+                size, sha256, pieces = (
+                    Hashes(len(item.base64), "", [])
+                    if request.is_transient
+                    else _hash(memory_reader(item.base64), len(item.base64), must_last)
+                )
                 inputs.append(Input(name, size, sha256, None, pieces))
             else:
                 inputs.append(_hash_file(name, item, folders, room, must_last))
         room -= inputs[-1].size
     return Payload(request.kind, request.fields, inputs)
+
+
+def is_quick_to_hash(request: Request) -> bool:
+    """Whether `hash_inputs` takes less time than handing it to a thread would."""
+    is_few_inline = len(request.inline) == len(request.inputs) <= _MOST_INPUTS_AT_ONCE
+    return is_few_inline and (request.is_transient or sum(map(len, request.inline)) <= _MOST_HASHED_AT_ONCE)
 
 
 def task_of(request: Request, catalog: Catalog | None = None) -> Task:

@@ -2,15 +2,18 @@
 
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from engine.files import anonymous_file, sync_folder
 from engine.jobs.payload import JobInputs, Payload
+from engine.memory_files import HUGE_PAGE_BYTES, copy_on_all_cores, map_whole
 
 _NAME_BYTES = 16
 
@@ -77,9 +80,20 @@ class MemorySpool:
 
 
 @contextmanager
-def in_memory(payload: Payload, parts: Iterable[bytes]) -> Iterator[JobInputs]:
+def in_memory(payload: Payload, parts: Sequence[bytes]) -> Iterator[JobInputs]:
     """Puts inline inputs in an anonymous file, which workers open through this process's /proc entry."""
     with os.fdopen(anonymous_file("cuzk-input"), "wb") as file:
-        file.writelines(parts)
-        file.flush()
+        if (size := sum(map(len, parts))) > HUGE_PAGE_BYTES // 2:
+            file.truncate(size + -size % HUGE_PAGE_BYTES)
+            _copy(parts, map_whole(file.fileno()))
+        else:
+            file.writelines(parts)
+            file.flush()
         yield JobInputs(replace(payload, spool=str(file.fileno())), Path(f"/proc/{os.getpid()}/fd"))
+
+
+def _copy(parts: Sequence[bytes], memory: NDArray[np.uint8]) -> None:
+    """Filling mapped huge pages is several times as quick as writing to the file."""
+    for part in parts:
+        copy_on_all_cores(memory[: len(part)], np.frombuffer(part, np.uint8))
+        memory = memory[len(part) :]

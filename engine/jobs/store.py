@@ -44,6 +44,7 @@ _Change = Callable[[sqlite3.Connection], list[str | None]]
 """Changes the database, and gives the names of the spool files that it no longer needs."""
 
 _WATCH_SECONDS, _EXPIRY_SECONDS = 1, 60
+_LINGER_SECONDS = 0.05
 _MOST_KEPT = 10_000
 _HOUR = 3600
 
@@ -98,6 +99,7 @@ class Store:
 
     async def close(self) -> None:
         self._is_closed = True
+        self._commits.flush()
         await asyncio.get_running_loop().run_in_executor(self._thread, self._resources.close)
         self._thread.shutdown()
 
@@ -176,13 +178,15 @@ class Store:
 
     async def finish(self, report: JobReport) -> None:
         """Saves the result. The job's inputs are deleted, unless they may be kept for running it again."""
-        self._transient.pop(report.id, None)
+        is_transient = self._transient.pop(report.id, None) is not None
 
         def move(db: sqlite3.Connection) -> list[str | None]:
             db.execute(
                 "DELETE FROM results WHERE number <= ? - ? AND (delivered OR NOT ?)",
                 (write_result(db, report), self._limits.keep_results, self._keeps_undelivered),
             )
+            if is_transient:
+                return []
             row = self._job(report.id) if report.state == State.FAILED else None
             unused = _delete(db, "jobs", [report.id])
             if not row or not self._may_keep(row):
@@ -190,7 +194,7 @@ class Store:
             write_kept(db, row, time.time())
             return _delete(db, "kept", self._expired())
 
-        await self._write(move)
+        await self._write(move, may_linger=is_transient and self._is_on_disk)
 
     # Failed jobs
 
@@ -245,16 +249,26 @@ class Store:
     async def _results(self, clause: str, *values: object) -> list[JobReport]:
         return await self._run(lambda: read_results(self._database.db, clause, *values))
 
-    async def _write(self, change: _Change) -> None:
-        await self._wait(lambda: self._commits.submit(change))
+    async def _write(self, change: _Change, may_linger: bool = False) -> None:
+        """A change that lingers waits a moment for others to share its commit, or until the next call."""
+        self._check_open()
+        committed = self._commits.add(change)
+        if not may_linger:
+            self._commits.flush()
+        elif self._commits.unflushed == 1:
+            asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._commits.flush)
+        await self._wait(committed)
 
     async def _run(self, work: Callable[[], T]) -> T:
-        return await self._wait(lambda: self._thread.submit(self._guarded, work))
+        self._check_open()
+        self._commits.flush()
+        return await self._wait(self._thread.submit(self._guarded, work))
 
-    async def _wait(self, submit: Callable[[], Future[T]]) -> T:
+    def _check_open(self) -> None:
         if self._is_closed:
             raise UnavailableError("the engine has stopped")
-        future = submit()
+
+    async def _wait(self, future: Future[T]) -> T:
         return await asyncio.wrap_future(future) if self._is_on_disk else future.result()
 
     def _guarded(self, work: Callable[[], T]) -> T:

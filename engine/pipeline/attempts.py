@@ -1,5 +1,7 @@
 """Trying work again after a failure that may not come back."""
 
+from __future__ import annotations
+
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Concatenate

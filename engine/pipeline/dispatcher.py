@@ -55,8 +55,11 @@ class Dispatcher:
         tick = min(_TICK_SECONDS, self._settings.pipeline.patience_seconds)
         self._tasks.repeat("housekeeping", tick, self._keep_house)
 
+    def note_new_job(self) -> None:
+        self._changed.set()
+
     def rerank(self) -> None:
-        """Call it when the queue has a new job or a new order."""
+        """Call it when the queue has a new order."""
         self._executor.rerank()
         self._changed.set()
 
@@ -111,15 +114,15 @@ class Dispatcher:
 
     def _put_back_deferred(self) -> None:
         """A job is opened some time before it begins, and until then it can still be deferred."""
-        for job in list(self._queue.open):
+        for job in list(self._queue.open) if self._queue.deferral else ():
             if job.started is None and self._queue.why_deferred(job.entry.priority):
                 self._put_back(job)
 
     async def _dispatch(self) -> None:
         while True:
             self._changed.clear()
-            for job in self._queue.running:
-                if not job.is_announced:
+            for job in self._queue.open:
+                if not (job.is_announced or job.entry.is_transient) and job.started is not None:
                     job.is_announced = True
                     self._events.publish(job.report(self._settings.dev))
             self._put_back_deferred()
@@ -177,7 +180,9 @@ class Dispatcher:
             report.proof, report.public = result.proof, result.public
             report.key_id = self._executor.catalog.key_id(report.circuit)
             report.dev = self._executor.catalog.has_dev_key(report.circuit)
-            self._events.notice("info", f"{job.id} done in {timings['total']:.2f} s{_lateness(report)}")
+            # Hundreds of calls a second would leave no other notice in the status.
+            tell = self._events.log if job.entry.is_transient else self._events.notice
+            tell("info", f"{job.id} done in {timings['total']:.2f} s{_lateness(report)}")
         elif error and state == State.FAILED:
             report.error, report.fault = str(error), fault_of(error)
             self._events.notice(level_of_failure(job, error), f"{job.id} failed: {error}")

@@ -3,7 +3,6 @@
 import asyncio
 import dataclasses
 import math
-import secrets
 from collections import Counter
 from collections.abc import Callable
 from types import TracebackType
@@ -19,6 +18,7 @@ from engine.concurrency.tasks import Level, TaskOwner, first_of
 from engine.config import Settings
 from engine.errors import CuzkError, InputError, UnavailableError, as_cuzk_error
 from engine.jobs.digests import Digests, has_private_inputs
+from engine.jobs.ids import new_call_id
 from engine.jobs.messages import HostStatus, JobReport, NodeState, Priority, Status
 from engine.jobs.orders import HistoryFilter
 from engine.jobs.payload import Folders, Payload
@@ -44,7 +44,6 @@ from engine.workers.classes import WorkerClasses
 from engine.workers.synthesis import SynthesisWorker
 
 _LOOKAHEAD = 4
-_CALL_ID_BYTES = 12
 _SHEDDING_LOG_SECONDS = 60
 
 
@@ -208,15 +207,15 @@ class Engine:
             raise
 
     def _digest_must_last(self, request: Request) -> bool:
-        """A digest is never met again if its job is transient, or if its key ends with the engine."""
-        return not request.is_transient and (self._has_lasting_key or not has_private_inputs(request.kind))
+        """A digest is never met again if its key ends with the engine."""
+        return self._has_lasting_key or not has_private_inputs(request.kind)
 
     async def prove_transient(self, request: Request) -> JobReport:
         """Gives the result of a job that is always new, whose inline inputs are never written to disk.
 
         Cancelling the call cancels the job. A fault of the host fails it, since its caller cannot wait.
         """
-        id = f"call-{secrets.token_hex(_CALL_ID_BYTES)}"
+        id = new_call_id()
         try:
             async with self.reloader.keeping(request.fields.get("circuit")):
                 self._refuse_unknown_circuit(request)

@@ -13,7 +13,7 @@ from engine.errors import InputError, QueueFullError, UnavailableError
 from engine.jobs.digests import default_id, has_private_inputs
 from engine.jobs.job import Job
 from engine.jobs.messages import JobReport, Priority, State
-from engine.jobs.payload import Folders, Payload, hash_inputs
+from engine.jobs.payload import Folders, Payload, hash_inputs, is_quick_to_hash
 from engine.jobs.records import Entry
 from engine.jobs.requests import Request
 from engine.jobs.store import Store
@@ -24,14 +24,9 @@ from engine.pipeline.results import Results, unknown_job
 from engine.scheduling.queue import JobQueue
 from engine.telemetry.events import EventBus
 
-# This much is hashed in less time than it takes to hand the work to a thread and back.
-_MOST_HASHED_AT_ONCE, _MOST_INPUTS_AT_ONCE = 2**18, 16
-
 
 async def hash_without_blocking(request: Request, folders: Folders, must_last: bool) -> Payload:
-    """As `hash_inputs`, on a thread unless the inputs are few, small and in memory."""
-    is_few_inline = len(request.inline) == len(request.inputs) <= _MOST_INPUTS_AT_ONCE
-    if is_few_inline and sum(map(len, request.inline)) <= _MOST_HASHED_AT_ONCE:
+    if is_quick_to_hash(request):
         return hash_inputs(request, folders, must_last)
     return await asyncio.to_thread(hash_inputs, request, folders, must_last)
 
@@ -62,12 +57,12 @@ class Intake:
         self, request: Request, payload: Payload, arrived: float, may_defer: bool
     ) -> tuple[JobReport, bool]:
         """Gives the job's report, and whether the job is new."""
-        digest = self.store.digests.of(payload)
+        digest = "" if request.is_transient else self.store.digests.of(payload)
         id = request.id or await self._default_id(payload, digest)
         entry = Entry(id, request.kind, digest, request.priority, request.deadline, arrived, payload.size)
         entry.is_transient = request.is_transient
         async with self.results.lock_for(id):
-            if known := await self._same_job(entry):
+            if not entry.is_transient and (known := await self._same_job(entry)):
                 return await self._raise_urgency(entry) or known, False
             self._check_open(entry.priority, may_defer)
             job, report = await self._enqueue(entry, self.store.add(entry, payload, request.inline))
@@ -126,8 +121,10 @@ class Intake:
             self._being_stored -= 1
         self.results.forget(entry.id)
         job = self.queue.add(entry)
-        self.events.publish(report := replace(job.report(self.settings.dev), waiting=None))
-        self.dispatcher.rerank()
+        report = replace(job.report(self.settings.dev), waiting=None)
+        if not entry.is_transient:
+            self.events.publish(report)
+        self.dispatcher.note_new_job()
         return job, report
 
     async def _default_id(self, payload: Payload, digest: str) -> str:

@@ -13,7 +13,13 @@ from engine.jobs.messages import StandingFault
 from engine.pipeline.executor import Executor, PartitionTask, ProvedPartition
 from engine.pipeline.local_partition import LocalPartition
 from engine.scheduling.admission import Admission
-from engine.scheduling.budget import host_budget, process_bytes, synthesis_workers
+from engine.scheduling.budget import (
+    PROCESS_BYTES,
+    host_budget,
+    most_generator_workers,
+    process_bytes,
+    synthesis_workers,
+)
 from engine.scheduling.idle import IdleRelease
 from engine.scheduling.key_cache import KeyCache
 from engine.scheduling.resizing import BudgetChange
@@ -88,6 +94,8 @@ class LocalExecutor(Executor):
     async def prove(self, task: PartitionTask) -> ProvedPartition:
         footprint = await self._keys.footprint(task.partition, task.circuit)
         synthesis, attempts = self.catalog.synthesis_bytes(task.circuit), self.settings.pipeline.attempts
+        if synthesis and self.supervisor.is_cuda:
+            self._add_workers_for_waiters()
         return await LocalPartition(task, footprint, synthesis, self._admission, self.pools, attempts).prove()
 
     def host_memory(self, waiter: Waiter, size: int) -> AbstractAsyncContextManager[None]:
@@ -151,6 +159,15 @@ class LocalExecutor(Executor):
     def use_catalog(self, catalog: Catalog) -> None:
         super().use_catalog(catalog)
         self.supervisor.use_catalog(catalog)
+
+    def _add_workers_for_waiters(self) -> None:
+        """Each new synthesis worker comes with a slot, or it would have nowhere to write."""
+        pool, ledger = self.pools.synthesis, self._admission.ledger
+        more = min(len(pool.queue), most_generator_workers(self.settings, ledger.host_budget) - pool.size)
+        if more > 0 and all(worker.is_up for worker in pool.workers):
+            pool.grow(pool.size + more)
+            ledger.process_bytes += more * PROCESS_BYTES
+            ledger.slots += 0 if self.settings.pipeline.slots else more
 
     def _devices_changed(self) -> None:
         if (devices := len(self.supervisor.devices)) != self._sized_for:

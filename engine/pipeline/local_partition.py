@@ -1,5 +1,7 @@
 """The way of one partition on this host: admission, synthesis, the device and verification."""
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -28,6 +30,9 @@ from engine.scheduling.reservations import Reservation, ResourceRequest
 from engine.workers.pools import WorkerPools
 from engine.workers.synthesis import SynthesisWorker
 from engine.workers.verification import PublicInputs, VerificationWorker
+
+# Fewer public inputs are summed in less time than it takes to call a worker.
+_INPUTS_WORTH_A_CALL = 32
 
 
 class _RetryError(Exception):
@@ -159,7 +164,9 @@ class LocalPartition:
     async def _compute_and_sum(
         self, reservation: Reservation, key: bytes, public_inputs: list[int]
     ) -> tuple[Sums, PublicInputs]:
-        """The public inputs are summed for verification while the device works."""
+        """Many public inputs are summed for verification while the device works."""
+        if len(public_inputs) < _INPUTS_WORTH_A_CALL:
+            return await self._compute(reservation), public_inputs
         summing = asyncio.create_task(self._pools.sum_inputs(key, public_inputs))
         try:
             return await self._compute(reservation), await summing

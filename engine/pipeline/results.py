@@ -80,12 +80,19 @@ class Results:
             waiters.discard(ended)
 
     async def publish(self, report: JobReport) -> None:
+        """A transient job's caller need not wait for the disk. Any later read still follows the write."""
+        if is_transient := self._queue.by_id[report.id].entry.is_transient:
+            self._give_out(report)
         try:
             await self._store.finish(report)
         except Exception as error:
             # The result is still given out. Were the engine to stop now, the job would run again.
             self._unsaved[report.id] = report
             self._events.notice("error", f"The result of {report.id} is not saved: {as_cuzk_error(error)}")
+        if not is_transient:
+            self._give_out(report)
+
+    def _give_out(self, report: JobReport) -> None:
         del self._queue.by_id[report.id]
         self._events.publish(report)
         for waiter in self._waiters.pop(report.id, ()):

@@ -179,9 +179,18 @@ class Admission:
         """Chooses between the key as the device holds it and the key as it could be placed now."""
         held, is_critical = device.keys.get(request.circuit), request.waiter.is_critical
         shortages = max(request.shortages, held.shortages if held else 0)
+        is_suspect = held is not None and held.prepared in device.suspects
+        # Making a plan takes longer than the rest of an admission, and none betters one that has everything.
+        is_best = held and held.plan == request.footprint.whole and held.shortages == shortages
+        if (
+            held
+            and is_best
+            and not is_suspect
+            and (granted := self._first_that_fits(request, device, [held]))
+        ):
+            return granted
         plan = self.ledger.best_plan(request, device, shortages)
         best = DeviceKey(request.circuit, request.footprint, plan, shortages)
-        is_suspect = held is not None and held.prepared in device.suspects
         if is_suspect and held not in self.idle_keys(device):
             request.waiter.waiting = f"waiting to load the plain key of {request.circuit}"
             return None

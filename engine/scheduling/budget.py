@@ -11,6 +11,8 @@ from engine.workers.pools import SPARE_WORKERS
 
 PROCESS_BYTES = 80 * 2**20
 _GPU_PROCESS_BYTES = 600 * 2**20
+# Workers never stop, so those added for one busy spell may take only this fraction of the host's budget.
+_GROWTH_SHARE = 16
 _INHERITED = re.compile(r"^hierarchical_memory_limit (\d+)$", re.MULTILINE)
 
 
@@ -22,6 +24,13 @@ def host_budget(configured: int | None, root: Path = Path("/")) -> int:
 
 def synthesis_workers(settings: Settings, devices: int) -> int:
     return settings.pipeline.synthesis_workers or max(1, min(usable_cores() // 2, 4 * devices))
+
+
+def most_generator_workers(settings: Settings, budget: int) -> int:
+    """How far the synthesis workers may grow for a .wasm, whose witness takes far longer than its proof."""
+    return settings.pipeline.synthesis_workers or min(
+        3 * usable_cores() // 4, budget // (_GROWTH_SHARE * PROCESS_BYTES)
+    )
 
 
 def coordinator_bytes(workers: int) -> int:

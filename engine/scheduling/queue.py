@@ -113,13 +113,15 @@ class JobQueue:
         best = self._queued[0]
         if self.opens_only_urgent and not best.entry.priority.is_urgent:
             return None
-        if sum(job.has_work_to_start and job.rank < best.rank for job in self.open) >= self._lookahead:
+        if sum(job.rank < best.rank for job in self.open if job.has_work_to_start) >= self._lookahead:
             return None
         self.open.append(self._queued.pop(0))
         return best
 
     def surplus(self) -> Job | None:
         """An open job to put back, if a run of ever more urgent arrivals has opened too many."""
+        if len(self.open) <= 4 * self._lookahead:
+            return None
         unstarted = [job for job in self.open if job.started is None]
         return max(unstarted, key=lambda job: job.rank) if len(unstarted) > 4 * self._lookahead else None
 

@@ -171,9 +171,6 @@ class MemoryLedger:
         # A key that had to shrink whenever the node fell idle would be loaded again for every job.
         resident = _within(int(min(need.points, device.idle_key_bytes - fixed)), room)
         work += _within(most - work, room - resident)
-        # Asking the host for its free memory takes longer than the rest of an admission.
-        if resident == need.points:
-            return Plan(resident, 0, work)
         host = self._host_room(request, device) - kept_on_host - need.spill_with(work)
         return Plan(resident, _within(need.points - resident, host), work)
 

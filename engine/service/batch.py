@@ -19,7 +19,7 @@ from engine.files import read_lines
 from engine.jobs.digests import default_id
 from engine.jobs.ids import is_id
 from engine.jobs.messages import JobReport, State
-from engine.jobs.payload import Payload, hash_inputs
+from engine.jobs.payload import Payload, hash_inputs, is_quick_to_hash
 from engine.jobs.requests import (
     Request,
     as_text,
@@ -109,6 +109,9 @@ async def _hash_ahead(items: Iterator[Item]) -> AsyncGenerator[tuple[str, Hashed
         while item := await asyncio.to_thread(next, items, None):
             name, request = item
             id = name if isinstance(request, InputError) else request.id or name
+            if isinstance(request, Request) and not ahead and is_quick_to_hash(request):
+                yield id, _hash(request)
+                continue
             ahead.append((id, asyncio.get_running_loop().run_in_executor(None, _hash, request)))
             # An inline input is held in memory, so nothing more is read until there is room for it.
             is_held = isinstance(request, Request) and bool(request.inline)

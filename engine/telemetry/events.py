@@ -25,9 +25,11 @@ class EventBus:
         """Hears how far a device is with compiling kernels or with making or loading a key."""
 
     def notice(self, level: Level, text: str) -> None:
-        text = text.encode(errors="backslashreplace").decode()
-        _log.log(logging.getLevelNamesMapping()[level.upper()], "%s", text)
+        self.log(level, text := text.encode(errors="backslashreplace").decode())
         self.publish(Notice(time.time(), level, text))
+
+    def log(self, level: Level, text: str) -> None:
+        _log.log(logging.getLevelNamesMapping()[level.upper()], "%s", text)
 
     def publish(self, event: EngineEvent) -> None:
         for listener in list(self.listeners):

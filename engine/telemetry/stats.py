@@ -46,7 +46,9 @@ class Stats:
         self.losses: Counter[tuple[str, Loss]] = Counter()
         self._endings: deque[_Ending] = deque(maxlen=_MOST_REMEMBERED)
         self._exits: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_MOST_REMEMBERED))
-        self._device_seconds: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=9))
+        self._device_spans: dict[str, deque[list[Span]]] = defaultdict(lambda: deque(maxlen=9))
+        self._device_seconds: dict[str, float] = {}
+        """The median of those, which is worked out only when a status needs it."""
         self._last_of_kind: dict[str | None, JobReport] = {}
 
     def record(self, event: JobReport | Spans | Notice) -> None:
@@ -56,7 +58,7 @@ class Stats:
             self._record_spans(event.spans)
         elif event.state.is_final and event.finished and event.timings:
             # An id has only its latest result, as in the store.
-            if earlier := next((each for each in self.results if each.id == event.id), None):
+            for earlier in [each for each in self.results if each.id == event.id]:
                 self.results.remove(earlier)
             self.results.append(replace(event, proof=None, public=None))
             self.counts[event.state] += 1
@@ -71,17 +73,20 @@ class Stats:
 
     def record_device_time(self, circuit: str, spans: list[Span]) -> None:
         """Takes the spans of one proved partition, from which later ones of its circuit are estimated."""
-        working = [span for span in spans if span.stage not in ("queue", "upload")]
-        start, end = min(span.start for span in spans), max(span.end for span in spans)
-        self._device_seconds[circuit].append(covered(working, start, end))
+        self._device_spans[circuit].append([span for span in spans if span.stage not in ("queue", "upload")])
+        self._device_seconds.pop(circuit, None)
 
     def seconds_left(self, report: JobReport, steps: Container[str] = _BEFORE_VERIFICATION) -> float | None:
         """The device time that a job still needs. An unparsed one counts as the last of its kind did."""
         like = report if report.partitions else self._last_of_kind.get(report.kind)
-        if not like or like.circuit not in self._device_seconds:
+        if not like or like.circuit not in self._device_spans:
             return None
+        if like.circuit not in self._device_seconds:
+            self._device_seconds[like.circuit] = statistics.median(
+                map(_busy, self._device_spans[like.circuit])
+            )
         left = sum(like is not report or step in steps for step in like.partitions)
-        return left * statistics.median(self._device_seconds[like.circuit])
+        return left * self._device_seconds[like.circuit]
 
     def per_minute(self, stage: str) -> float:
         """How many partitions, or for the queue jobs, have left a stage in the last minute."""
@@ -106,6 +111,10 @@ class Stats:
             # The queue counts jobs, and the other stages count partitions.
             if span.stage in _EXITS and (span.partition is None) == (span.stage == "parse"):
                 self._exits[_EXITS[span.stage]].append(span.end)
+
+
+def _busy(spans: list[Span]) -> float:
+    return covered(spans, min(span.start for span in spans), max(span.end for span in spans))
 
 
 def _throughput(kind: str, endings: list[_Ending], seconds: float) -> Throughput:

@@ -4,25 +4,26 @@ from collections.abc import Iterable
 
 from engine.jobs.messages import STAGES, Span
 
+_ORDER = {stage: place for place, stage in enumerate(STAGES)}
+
 
 def add_up(spans: Iterable[Span], start: float, end: float) -> dict[str, float]:
     """Where spans overlap, an instant counts once, for the stage that is furthest along."""
-    edges = sorted(
-        (min(max(moment, start), end), is_end, STAGES.index(span.stage))
-        for span in spans
-        if span.end > span.start
-        for moment, is_end in ((span.start, False), (span.end, True))
-    )
+    edges = []
+    for span in spans:
+        if span.end > span.start:
+            edges += [(span.start, False, stage := _ORDER[span.stage]), (span.end, True, stage)]
     seconds, now = dict.fromkeys(STAGES, 0.0), start
     running: list[int] = []
-    for moment, is_end, stage in edges:
-        if running:
-            seconds[STAGES[max(running)]] += moment - now
+    for moment, is_end, stage in sorted(edges):
+        if (moment := min(moment, end)) > now:
+            if running:
+                seconds[STAGES[max(running)]] += moment - now
+            now = moment
         if is_end:
             running.remove(stage)
         else:
             running.append(stage)
-        now = moment
     total = max(end - start, 0)
     return seconds | {"unaccounted": max(total - sum(seconds.values()), 0), "total": total}
 

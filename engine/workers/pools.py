@@ -17,8 +17,6 @@ from engine.workers.verification import PublicInputs, VerificationWorker
 
 SPARE_WORKERS = 1
 """Synthesis workers that are kept for critical jobs."""
-# Fewer public inputs are summed in less time than it takes to call a worker.
-_INPUTS_WORTH_A_CALL = 32
 
 
 class WorkerPools:
@@ -71,14 +69,13 @@ class WorkerPools:
         await asyncio.gather(*calls, return_exceptions=True)
 
     async def sum_inputs(self, key: bytes, public_inputs: list[int]) -> PublicInputs:
-        """Sums the inputs if they are many. If that fails, verification does it again and reports the error.
+        """Sums the inputs. If that fails, verification does it again and reports the error.
 
         The call borrows no worker, so that no critical proof's verification waits for it.
         """
-        if len(public_inputs) >= _INPUTS_WORTH_A_CALL:
-            worker = min(self.verification.workers, key=lambda w: (not w.is_up, w in self.verification.busy))
-            with suppress(CuzkError):
-                return await worker.call(VerificationWorker.sum_inputs, key, public_inputs)
+        worker = min(self.verification.workers, key=lambda w: (not w.is_up, w in self.verification.busy))
+        with suppress(CuzkError):
+            return await worker.call(VerificationWorker.sum_inputs, key, public_inputs)
         return public_inputs
 
     async def check_circuit(self, catalog: Catalog, circuit: str) -> None:

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -15,9 +15,8 @@ from aiohttp.typedefs import Handler
 from engine.addresses import Tcp
 from engine.circom.documents import verification_key_document
 from engine.circom.job import Registered
-from engine.concurrency.tasks import first_of
 from engine.errors import CuzkError, InputError, UnavailableError, as_cuzk_error
-from engine.jobs.messages import State, failure_of
+from engine.jobs.messages import JobReport, State, failure_of
 from engine.jobs.requests import Inline, Request, id_of, kind_of, split_document, to_request
 from engine.pipeline.engine import Engine
 from engine.service.http.access import has_token, may_be_from_web_page
@@ -51,7 +50,7 @@ async def api_server(engine: Engine, address: Tcp) -> AsyncIterator[Tcp]:
         try:
             yield bound
         finally:
-            api.closing.set()
+            api.close()
 
 
 class _Api:
@@ -60,7 +59,8 @@ class _Api:
     def __init__(self, engine: Engine, address: Tcp) -> None:
         self._engine, self._address = engine, address
         self._bodies = Bodies(engine.settings.http.max_body)
-        self.closing = asyncio.Event()
+        self._proving: set[asyncio.Timeout] = set()
+        self._is_closed = False
 
     @web.middleware
     async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -91,7 +91,7 @@ class _Api:
                 self._engine.note_refusal("circom", None, error)
                 raise
             job = Request("circom", [Inline(body, "the input")], fields)
-            report = await first_of(self._engine.prove_transient(job), self._fail_on_closing())
+            report = await self._prove_until_closing(job)
         if report.state == State.DONE:
             assert isinstance(report.proof, dict)
             response = json_response(Proved(report.proof, report.public or []))
@@ -103,9 +103,22 @@ class _Api:
         response.headers["Cuzk-Job-Id"] = report.id
         return response
 
-    async def _fail_on_closing(self) -> NoReturn:
-        await self.closing.wait()
-        raise UnavailableError("the service is stopping")
+    async def _prove_until_closing(self, job: Request) -> JobReport:
+        try:
+            async with asyncio.timeout(0 if self._is_closed else None) as scope:
+                self._proving.add(scope)
+                return await self._engine.prove_transient(job)
+        except TimeoutError:
+            raise UnavailableError("the service is stopping") from None
+        finally:
+            self._proving.discard(scope)
+
+    def close(self) -> None:
+        """Ends the calls that wait for proofs."""
+        self._is_closed = True
+        for scope in self._proving:
+            if not scope.expired():
+                scope.reschedule(0)
 
     async def list_circuits(self, request: web.Request) -> web.Response:
         registered = self._engine.catalog.circom.registered.values()

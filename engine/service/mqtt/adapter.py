@@ -10,7 +10,8 @@ import aiomqtt
 import msgspec
 
 from engine.errors import HostError
-from engine.jobs.messages import JobReport, Spans, on_wall_clock
+from engine.jobs.ids import is_call_id
+from engine.jobs.messages import JobReport, Notice, Spans, on_wall_clock
 from engine.pipeline.engine import Engine
 from engine.service.mqtt.connection import Broker, backoff
 from engine.service.mqtt.inbox import Inbox
@@ -22,6 +23,7 @@ from engine.telemetry.events import EngineEvent
 
 _FIRST_ATTEMPT_SECONDS = 5
 _BURST = 100
+_LINGER_SECONDS = 0.05
 _LONGEST_OUTBOX = 50_000
 
 
@@ -35,6 +37,7 @@ class MqttAdapter:
         self._inbox = Inbox(Responder(engine, self._post))
         # A message that a full outbox drops is either stale, or a result, which the store sends again.
         self._outbox: deque[EngineEvent | Reply] = deque(maxlen=_LONGEST_OUTBOX)
+        self._lingering: list[EngineEvent | Reply] = []
         self._posted, self._leaving, self._tried = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._clash: NameTakenError | None = None
         self.connected = asyncio.Event()
@@ -55,12 +58,23 @@ class MqttAdapter:
     def leave(self) -> None:
         """Sends what is left if the broker is there, and says that the node has gone."""
         self._leaving.set()
-        self._posted.set()
+        self._flush()
 
     def _post(self, message: EngineEvent | Reply) -> None:
-        if self.connected.is_set():
-            self._outbox.append(message)
-            self._posted.set()
+        """What nobody here waits for lingers, since a message costs a tenth of what a small proof does."""
+        if not self.connected.is_set():
+            return
+        is_call = isinstance(message, JobReport) and is_call_id(message.id)
+        self._lingering.append(message)
+        if not (is_call or isinstance(message, (Spans, Notice))):
+            self._flush()
+        elif len(self._lingering) == 1:
+            asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._flush)
+
+    def _flush(self) -> None:
+        self._outbox += self._lingering
+        self._lingering.clear()
+        self._posted.set()
 
     async def _stay_connected(self) -> None:
         delays, last_error = backoff(), None
@@ -150,7 +164,7 @@ class MqttAdapter:
                 must_sweep = bool(burst)
             if burst:
                 must_sweep &= await self._deliver(client, burst)
-            elif self._leaving.is_set() and not self._outbox:
+            elif self._leaving.is_set() and not self._outbox and not self._lingering:
                 return
             else:
                 await self._posted.wait()
