@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
 
 import cupy
 import numpy as np
@@ -16,7 +15,7 @@ from numpy.typing import NDArray
 
 from engine import clock
 from engine.backends.device import SMALL_ARRAY, Array, CardMemory, as_bytes
-from engine.backends.graphs import Graph, recording
+from engine.backends.graphs import Graphs, recording
 from engine.backends.nvrtc import compile_kernel
 from engine.backends.stalls import WatchedStream, check_streams
 from engine.cores import usable_cores
@@ -55,8 +54,7 @@ class Gpu:
         cupy.cuda.set_allocator(self._allocate_passing)
         self._streams: dict[str, Any] = {}
         self._watched: dict[int, WatchedStream] = {}
-        self._graphs: WeakKeyDictionary[object, dict[int, Graph[Any]]] = WeakKeyDictionary()
-        """For each owner, by the stream that launches it."""
+        self._graphs = Graphs(self._allocate_passing)
         self._pinned: dict[int, int] = {}
         self._staging = threading.local()
         self._stagers = ThreadPoolExecutor(min(_STAGING_THREADS, usable_cores()), "staging")
@@ -82,19 +80,9 @@ class Gpu:
 
     @contextmanager
     def replayed(self, owner: object, work: Callable[..., T], *inputs: Array) -> Iterator[T]:
-        graphs, lane = self._graphs.setdefault(owner, {}), cupy.cuda.get_current_stream().ptr
-
-        def stream_named(name: str) -> Any:
-            # These are not watched, since asking about a stream would spoil its recording.
-            if (name := f"recording {lane} {name}") not in self._streams:
-                self._streams[name] = cupy.cuda.Stream(non_blocking=True)
-            return self._streams[name]
-
-        if lane not in graphs:
-            graphs[lane] = Graph(work, inputs, self._allocate_passing, stream_named)
-        graphs[lane].launch(inputs)
+        (graph := self._graphs.of(owner, work, inputs)).launch(inputs)
         self._note_launch(is_large=False)
-        yield graphs[lane].result
+        yield graph.result
 
     @property
     def is_recording(self) -> bool:
@@ -209,10 +197,7 @@ class Gpu:
 
     def release_memory(self) -> None:
         self._device.use()
-        if self._graphs:
-            self._graphs.clear()
-            # The blocks of a graph's pool refer to one another.
-            gc.collect()
+        self._graphs.release()
         for pool in self._pools:
             pool.free_all_blocks()
         self._share_limit()

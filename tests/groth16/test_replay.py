@@ -48,7 +48,7 @@ def test_each_launch_times_its_own_stages(gpu, key):
 def test_no_other_array_is_given_the_memory_of_a_recording(gpu, key):
     prove(prover := Prover(gpu, key), key, 7)
     others = []
-    for name in list(gpu.device._streams):
+    for name in ("lane", "lane l", "lane b_g2"):
         with gpu.device.stream(name):
             others += [gpu.device.arrays.full(size, 0xA5, np.uint8) for size in (2**9, 2**14, 2**21)]
             gpu.device.wait()
