@@ -4,6 +4,7 @@ A .vk is the encoding of a `VerifyingKey`. A .params holds the same and then the
 b_g2. A list is a big-endian 32-bit count and that many uncompressed points.
 """
 
+import functools
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -112,10 +113,16 @@ def write_parameters(
     return key
 
 
+@functools.lru_cache(4)
+def _decoded(encoded: bytes) -> VerifyingKey:
+    """Each aggregation reads its key again, and checking the points takes far longer than reading them."""
+    return VerifyingKey.from_bytes(encoded)
+
+
 def _read_head(file: BinaryIO, inputs: int) -> VerifyingKey:
     fixed = _read_exactly(file, _FIXED_BYTES)
     count = _expect_count(file, inputs, "inputs")
-    return VerifyingKey.from_bytes(fixed + count + _read_exactly(file, inputs * BLS12_381.g1.point_bytes))
+    return _decoded(fixed + count + _read_exactly(file, inputs * BLS12_381.g1.point_bytes))
 
 
 def _read_exactly(file: BinaryIO, size: int) -> bytes:

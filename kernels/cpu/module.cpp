@@ -77,6 +77,7 @@ void bind_point_vectors(nb::module_& module, const std::string& field) {
 template <class F>
 void bind_pairing_values(nb::module_& module, const std::string& field) {
   BIND(cpu, pairing_products), BIND(cpu, product_of_powers), BIND(cpu, quotient);
+  BIND(cpu, is_in_target_group);
 }
 
 NB_MODULE(_native, module) {

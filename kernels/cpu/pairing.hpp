@@ -309,11 +309,47 @@ void pairing_products(Dodecic<Curve>* out, const Affine<Fq>* ps, u32 rows, const
   run_tasks(rows, [&](u64 row) { out[row] = Curve::hard_part(easy_part(parts[row])); });
 }
 
-// *out = the product of bases[i] to the powers exponents[i], which have four words each.
+// On BLS12-381's target group p = −X, so this raises an element of that group to the power X.
 template <class Curve>
-void product_of_powers(Dodecic<Curve>* out, const Dodecic<Curve>* bases, const u64* exponents, u64 count) {
-  std::vector<Dodecic<Curve>> powers(count);
-  run_tasks(count, [&](u64 i) { powers[i] = power(bases[i], exponents + 4 * i, 4); });
+Dodecic<Curve> to_x(const Dodecic<Curve>& f) {
+  return f.frobenius().conjugated();
+}
+
+// *verdict = whether *f, which is not zero, is in BLS12-381's target group. Its order must divide both
+// p⁴ − p² + 1 and p + X, whose greatest common divisor is r. The second test is valid only after the first.
+template <class Curve>
+void is_in_target_group(u8* verdict, const Dodecic<Curve>* f) {
+  const auto equal = [](const auto& a, const auto& b) { return !std::memcmp(&a, &b, sizeof a); };
+  Dodecic<Curve> to_pp = f->frobenius().frobenius(), product = to_pp.frobenius().frobenius();
+  multiply_by(product, *f);
+  *verdict = equal(product, to_pp) && equal(f->to(Curve::X), to_x(*f));
+}
+
+// *out = the product of powers of bases[i], which are in BLS12-381's target group. Each exponent is given as
+// four digits in base X, lowest first. The digits share 64 squarings, and take about 50 products in all.
+template <class Curve>
+void product_of_powers(Dodecic<Curve>* out, const Dodecic<Curve>* bases, const u64* digits, u64 count) {
+  constexpr int WIDTH = 4, DIGITS = 4, ODD_POWERS = 1 << (WIDTH - 2);
+  std::vector<Dodecic<Curve>> powers(count, Dodecic<Curve>::one());
+  run_tasks(count, [&](u64 i) {
+    std::vector<Naf> nafs;
+    int length = 0;
+    for (int k = 0; k < DIGITS; k++) {
+      nafs.emplace_back(digits[DIGITS * i + k], WIDTH);
+      if (nafs[k].length > length) length = nafs[k].length;
+    }
+    const Dodecic<Curve> square = bases[i].cyclotomic_squared();
+    Dodecic<Curve> odd[DIGITS][ODD_POWERS] = {{bases[i]}};
+    for (int j = 1; j < ODD_POWERS; j++) multiply_by(odd[0][j] = odd[0][j - 1], square);
+    for (int k = 1; k < DIGITS; k++)
+      for (int j = 0; j < ODD_POWERS; j++) odd[k][j] = to_x(odd[k - 1][j]);
+    for (int place = length; place--;) {
+      powers[i] = powers[i].cyclotomic_squared();
+      for (int k = 0; k < DIGITS; k++)
+        if (const int digit = place < nafs[k].length ? nafs[k].digits[place] : 0)
+          multiply_by(powers[i], digit > 0 ? odd[k][digit / 2] : odd[k][-digit / 2].conjugated());
+    }
+  });
   *out = Dodecic<Curve>::one();
   for (const Dodecic<Curve>& factor : powers) multiply_by(*out, factor);
 }

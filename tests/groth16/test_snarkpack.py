@@ -1,5 +1,6 @@
 """SnarkPack's arithmetic against py_ecc and arkworks. tests/with_reference compares whole aggregates."""
 
+import math
 import random
 
 import numpy as np
@@ -13,6 +14,8 @@ from engine.errors import InputError
 from engine.groth16.snarkpack.target_group import Gt, pairing_products, product_of_powers
 from engine.groth16.snarkpack.vectors import G1, G2, PAIRING, Vectors
 
+X = 0xD201000000010000
+
 
 @pytest.fixture(params=INSTRUCTIONS)
 def vectors(request):
@@ -25,12 +28,8 @@ def pairing_of_generators(vectors):
 
 
 def test_the_pairing_is_a_power_of_py_eccs():
-    """py_ecc leaves out the sign of the curve's parameter, and blst's factor 3. In its basis u = w⁶ − 1."""
-    data = bytes(pairing_of_generators(Vectors()))
-    values, ours = [int.from_bytes(data[at : at + 48], "little") for at in range(0, 576, 48)], [0] * 12
-    for power, real, imaginary in zip((0, 2, 4, 1, 3, 5), values[::2], values[1::2], strict=True):
-        ours[power], ours[power + 6] = (real - imaginary) % Q, imaginary
-    assert ecc.FQ12(ours) * ecc.pairing(ecc.G2, ecc.G1) ** 3 == ecc.FQ12.one()
+    """py_ecc leaves out the sign of the curve's parameter, and blst's factor 3."""
+    assert in_py_ecc(pairing_of_generators(Vectors())) * ecc.pairing(ecc.G2, ecc.G1) ** 3 == ecc.FQ12.one()
 
 
 @pytest.mark.parametrize("count", [1, 3, 8, 21, 272])
@@ -44,7 +43,7 @@ def test_products_of_pairings_are_bilinear(vectors, count):
 
 
 @pytest.mark.parametrize(("group", "point"), [(G1, g1), (G2, g2)], ids=["G1", "G2"])
-@pytest.mark.parametrize("factor", [1, 2, 0xD201000000010000**2, R - 2, random.Random(0).randrange(R)])
+@pytest.mark.parametrize("factor", [1, 2, X**2, R - 2, random.Random(0).randrange(R)])
 def test_folding(vectors, group, point, factor):
     """The two halves have a run of equal points, as padding makes them."""
     low, high = [*range(3, 14)], [*range(3, 11), 20, 21, 22]
@@ -65,3 +64,29 @@ def test_only_values_of_the_pairing_are_decompressed():
     ):
         with pytest.raises(InputError, match=cause):
             Gt.from_compressed(bad)
+
+
+def in_py_ecc(value):
+    """In its basis u = w⁶ − 1."""
+    data = bytes(value)
+    values, ours = [int.from_bytes(data[at : at + 48], "little") for at in range(0, 576, 48)], [0] * 12
+    for power, real, imaginary in zip((0, 2, 4, 1, 3, 5), values[::2], values[1::2], strict=True):
+        ours[power], ours[power + 6] = (real - imaginary) % Q, imaginary
+    return ecc.FQ12(ours)
+
+
+@pytest.mark.parametrize("exponent", [0, 1, X - 1, X, X**3, R - 1, R, random.Random(1).randrange(R)])
+def test_powers_are_py_eccs(exponent):
+    base = pairing_of_generators(Vectors())
+    assert in_py_ecc(product_of_powers([base, base], [exponent, 1])) == in_py_ecc(base) ** (exponent + 1)
+
+
+def test_an_element_of_the_cyclotomic_subgroup_with_another_order_is_refused():
+    assert math.gcd(Q**4 - Q**2 + 1, Q + X) == R
+    of_norm_one = (ecc.FQ12([5, 1, *[0] * 10])) / ecc.FQ12([5, -1, *[0] * 10])
+    cyclotomic = of_norm_one ** (Q**2 + 1)
+    even, odd = (ecc.FQ12([c * (i % 2 == part) for i, c in enumerate(cyclotomic.coeffs)]) for part in (0, 1))
+    g = [int(c) for c in ((even + ecc.FQ12.one()) * ecc.FQ12([0, 1, *[0] * 10]) / odd).coeffs]
+    parts = [part for power in (0, 2, 4) for part in ((g[power] + g[power + 6]) % Q, g[power + 6])]
+    with pytest.raises(InputError, match="not a value"):
+        Gt.from_compressed(b"".join(part.to_bytes(48, "little") for part in parts))

@@ -7,11 +7,13 @@ import numpy as np
 
 from engine.backends.base import host_kernel
 from engine.backends.device import Array
-from engine.curves import BLS12_381, to_scalars
+from engine.curves import BLS12_381
 from engine.errors import InputError
 
 _KERNELS = "bls12_381::Pairing"
 _MODULUS, _ORDER = BLS12_381.modulus, BLS12_381.scalars.order
+# The curve's parameter is −X, and the group's order is below X⁴.
+_X, _DIGITS = 0xD201000000010000, 4
 _COEFFICIENT_BYTES = 48
 _MONTGOMERY = 2 ** (8 * _COEFFICIENT_BYTES)
 _TO_PLAIN = pow(_MONTGOMERY, -1, _MODULUS)
@@ -41,7 +43,9 @@ class Gt:
         if max(g := _unpack(data)) >= _MODULUS:
             raise InputError("a number outside the field")
         element = _quotient(g + _ONE, g + _MINUS_ONE)
-        if product_of_powers([element], [_ORDER])._coefficients() != _ONE + _ZERO:
+        verdict = np.zeros(1, np.uint8)
+        host_kernel("is_in_target_group", _KERNELS)(verdict, _array(element.raw))
+        if not verdict[0]:
             raise InputError("not a value of the pairing")
         return element
 
@@ -60,10 +64,12 @@ def pairing_products(rows: Array, g2: Array) -> list[Gt]:
 
 
 def product_of_powers(bases: Sequence[Gt], exponents: Sequence[int]) -> Gt:
+    """The bases must be values of the pairing, on which a power of X is a Frobenius map."""
     if len(bases) != len(exponents):
         raise ValueError("each base needs an exponent")
     joined = _array(b"".join(base.raw for base in bases))
-    return _run("product_of_powers", joined, to_scalars(exponents), len(bases))
+    digits = [exponent % _ORDER // _X**place % _X for exponent in exponents for place in range(_DIGITS)]
+    return _run("product_of_powers", joined, np.array(digits, np.uint64), len(bases))
 
 
 def _quotient(dividend: list[int], divisor: list[int]) -> Gt:
