@@ -44,7 +44,7 @@ COLUMNS = (
     Column("Kind", 12, 12, lambda job, now, width: _quiet_once_ended(job, job.kind or NONE)),
     Column("Priority", 8, 8, lambda job, now, width: symbols.priority(job)),
     Column("State", 0, 11, lambda job, now, width: symbols.state(job)),
-    Column("Partitions", 10, 19, lambda job, now, width: symbols.partitions(job.partitions, width)),
+    Column("Partitions", 10, 19, lambda job, now, width: symbols.progress(job, width)),
     Column("Elapsed", -7, -7, lambda job, now, width: duration(symbols.elapsed(job, now))),
     Column("Left", -6, -6, lambda job, now, width: _time_left(job, now)),
     Column("Deadline", 9, 8, lambda job, now, width: symbols.deadline(job, now)),

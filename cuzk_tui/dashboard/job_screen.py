@@ -34,6 +34,7 @@ _STAGE_STYLES = {
     "key_load": "$warning",
     "assembly": "$primary",
     "verification": "$primary",
+    "aggregation": "$primary",
 }
 
 
@@ -66,6 +67,7 @@ class _JobPanel(NodePanel):
         texts = (
             (f"Late by {duration(job.late)}", job.cause_of_lateness, "$warning"),
             (error, job.error, "$error"),
+            ("Stage", job.stage or None, "$primary"),
             ("Waiting", job.waiting, "$warning"),
             ("Note", job.note, "$foreground"),
         )

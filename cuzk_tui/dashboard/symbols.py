@@ -78,6 +78,13 @@ def partitions(steps: Sequence[Step], width: int) -> Content:
     return joined(((f"{STEPS[s][0]}{counts[s]}", STEPS[s][1]) for s in reversed(STEPS) if counts[s]), " ")
 
 
+def progress(job: JobReport, width: int) -> Fragment:
+    """Its partitions, or the stage that follows them."""
+    if job.stage == "aggregation":
+        return "Σ aggregating" if width >= len("Σ aggregating") else "Σ joining", "$primary"
+    return partitions(job.partitions, width)
+
+
 def legend() -> Content:
     return joined(line((glyph, style), (f" {word}", "$quiet")) for glyph, style, word in STEPS.values())
 

@@ -4,6 +4,7 @@ import asyncio
 import math
 from dataclasses import dataclass, field
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from engine import clock
@@ -123,6 +124,7 @@ class Job:
             deadline=entry.deadline,
             circuit=self.shape.circuit if self.shape else None,
             partitions=[each.step for each in self.partitions],
+            stage=UNSET if self.aggregating_since is None else "aggregation",
             waiting=self.why_waiting(),
             submitted=clock.to_wall(entry.submitted),
             started=started and clock.to_wall(started),
@@ -133,7 +135,7 @@ class Job:
     def result(self, state: State, dev: bool) -> JobReport:
         """The report of the job as it ends now, without its timings, proof or error."""
         deadline, now = self.entry.deadline, clock.to_wall(clock.now())
-        report = replace(self.report(dev), state=state, waiting=None, finished=now)
+        report = replace(self.report(dev), state=state, stage=UNSET, waiting=None, finished=now)
         report.late = now - deadline if deadline and now > deadline else None
         report.waited_for, report.waited = next(iter(self.waits.so_far()), (None, None))
         return report

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import Any, Literal
 
-from msgspec import Struct, json
+from msgspec import UNSET, Struct, UnsetType, json
 from msgspec.structs import replace
 
 from engine import clock
@@ -100,6 +100,8 @@ class JobReport(Struct, kw_only=True):
     deadline: float | None = None
     circuit: str | None = None
     partitions: list[Step] = []
+    stage: Literal["aggregation"] | UnsetType = UNSET
+    """Present only while the job as a whole is in a stage that comes after its partitions'."""
     waiting: str | None = None
     submitted: float | None = None
     started: float | None = None

@@ -12,7 +12,6 @@ from engine.pipeline.attempts import PoolCaller
 from engine.pipeline.executor import Executor, PartitionTask
 from engine.processes.parent import ChildProcess
 from engine.processes.pool import call_or_kill
-from engine.scheduling.budget import PROCESS_BYTES
 from engine.specs import Aggregation, Encoded, JobShape, JobSpec
 from engine.telemetry.trace import Trace
 from engine.workers.aggregation import AggregationWorker
@@ -77,6 +76,6 @@ async def _aggregate(
         with caller.trace.stage("aggregation", worker.name):
             return await call_or_kill(worker, AggregationWorker.aggregate, aggregation, job.unaggregated)
 
-    async with executor.host_memory(job, PROCESS_BYTES + aggregation.memory):
+    async with executor.host_memory(job, aggregation.memory):
         executor.pools.aggregation.grow(1)
         return await caller.with_worker(executor.pools.aggregation, work)

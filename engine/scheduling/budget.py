@@ -13,6 +13,8 @@ PROCESS_BYTES = 80 * 2**20
 _GPU_PROCESS_BYTES = 600 * 2**20
 # Workers never stop, so those added for one busy spell may take only this fraction of the host's budget.
 _GROWTH_SHARE = 16
+# It is counted before it is started, so that a key which was planned to fill the budget still fits after.
+_AGGREGATION_WORKERS = 1
 _INHERITED = re.compile(r"^hierarchical_memory_limit (\d+)$", re.MULTILINE)
 
 
@@ -35,12 +37,12 @@ def most_generator_workers(settings: Settings, budget: int) -> int:
 
 def coordinator_bytes(workers: int) -> int:
     """As `process_bytes`, for a fleet's coordinator with this many workers in each pool."""
-    return (1 + 2 * workers + SPARE_WORKERS) * PROCESS_BYTES
+    return (1 + 2 * workers + SPARE_WORKERS + _AGGREGATION_WORKERS) * PROCESS_BYTES
 
 
 def process_bytes(settings: Settings, is_cuda: bool, devices: int) -> int:
     """What the engine and its workers take before any job. Each device has a verification worker."""
-    others = 1 + synthesis_workers(settings, devices) + SPARE_WORKERS + devices
+    others = 1 + synthesis_workers(settings, devices) + SPARE_WORKERS + devices + _AGGREGATION_WORKERS
     return others * PROCESS_BYTES + devices * (_GPU_PROCESS_BYTES if is_cuda else PROCESS_BYTES)
 
 

@@ -197,6 +197,14 @@ async def test_deadlines(changes, answer, cell):
     assert cell in next(line for line in text.splitlines() if "sector-1" in line)
 
 
+@pytest.mark.parametrize(("size", "cell"), [((80, 24), "Σ joining"), ((160, 48), "Σ aggregating")])
+async def test_a_job_that_aggregates_says_so(size, cell):
+    job = porep(1, state=State.RUNNING, partitions=["done"] * 13, stage="aggregation")
+    async with showing(state_of(replace(idle(), running=1, jobs=[job])), size) as pilot:
+        text = await screen(pilot)
+    assert cell in next(line for line in text.splitlines() if "sector-1" in line)
+
+
 async def test_the_timeline_counts_overlap_once_and_tells_idle_from_unknown():
     times = [(-40, -30), (-35, -30), (-10, 0)]
     spans = [Span("a", n, "ntt", "cpu compute", NOW + a, NOW + b) for n, (a, b) in enumerate(times)]

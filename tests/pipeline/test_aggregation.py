@@ -4,6 +4,7 @@ import base64
 import json
 
 import pytest
+from msgspec import UNSET
 from support.engines import running, sample_request, settings_for, until
 from support.fakes import FAKE_DEVICE
 from support.sectors import HELD_AGGREGATION, aggregate_job, request_of, write_keys
@@ -17,7 +18,7 @@ from engine.jobs.messages import Priority, State
 from engine.scheduling.budget import PROCESS_BYTES, process_bytes
 from engine.service.batch import SKIPPED, Batch, read_jobs
 
-JOB, MEMORY = aggregate_job(3), PROCESS_BYTES + memory_for(3)
+JOB, MEMORY = aggregate_job(3), memory_for(3)
 
 
 @pytest.fixture
@@ -32,6 +33,7 @@ async def test_it_needs_no_proving_key_and_holds_up_no_other_job(tmp_path, keys,
         id = (await engine.submit(request_of(JOB))).id
         await until(lambda: engine.status().running)
         assert engine.status().host.reserved_bytes == idle + MEMORY
+        assert engine.status().jobs[0].stage == "aggregation"
         await cuzk.prove_on(engine, sample_request("wpost-2k", priority=Priority.LOW))
         stage.clear("hold aggregation")
         report = await engine.result(id)
@@ -46,6 +48,9 @@ async def test_it_needs_no_proving_key_and_holds_up_no_other_job(tmp_path, keys,
         }
         assert [key.circuit for key in engine.status().devices[0].keys] == ["wpost-2k"]
         cuzk.verify(JOB, report.proof, engine.settings)
+        assert report.stage is UNSET
+        # The engine, its device and its pools' workers, of which the aggregation's is now idle.
+        assert idle == (2 + len(engine._executor.pools.workers)) * PROCESS_BYTES
 
 
 @pytest.mark.heavy

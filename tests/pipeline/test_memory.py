@@ -64,7 +64,7 @@ async def test_a_job_too_large_for_the_cgroup_is_refused(tmp_path, stage, monkey
 async def test_five_jobs_under_a_budget_for_two(tmp_path, stage):
     stage.set("sizes", {"wpost-2k": {"witness": 200 * MIB}, "wpost-8m": {"witness": 2 * GIB}})
     stage.set("hold compute")
-    async with running(tmp_path, FAKE, backend="cuda", memory__host="1400MiB") as engine:
+    async with running(tmp_path, FAKE, backend="cuda", memory__host="1480MiB") as engine:
         ids = [f"job-{number}" for number in range(5)]
         for id in ids:
             await engine.submit(scripted(id))
@@ -73,22 +73,22 @@ async def test_five_jobs_under_a_budget_for_two(tmp_path, stage):
         )
         status = engine.status()
         assert (status.running, status.queued) == (2, 3)
-        assert status.host.reserved_bytes <= status.host.budget_bytes == 1400 * MIB
+        assert status.host.reserved_bytes <= status.host.budget_bytes == 1480 * MIB
         await engine.peak_memory()
         stage.clear("hold compute")
         assert [(await engine.result(id)).proof for id in ids] == [fake_proof(id) for id in ids]
-        assert 400 * MIB < (await engine.peak_memory())[0] <= 1400 * MIB
+        assert 400 * MIB < (await engine.peak_memory())[0] <= 1480 * MIB
         assert engine.status().host.slot_bytes == 400 * MIB
 
         await engine.submit(scripted("huge", "wpost-8m"))
         error = (await engine.result("huge")).error
-        assert error == "wpost-8m needs at least 2.9 GiB of host memory, and the budget is 1.4 GiB"
+        assert error == "wpost-8m needs at least 3.0 GiB of host memory, and the budget is 1.4 GiB"
 
 
 async def test_a_critical_job_takes_memory_from_others(tmp_path, stage):
     stage.set("sizes", {"wpost-2k": {"witness": 200 * MIB}, "winning-2k": {"witness": 150 * MIB}})
     stage.set("hold compute")
-    async with running(tmp_path, FAKE, backend="cuda", memory__host="1400MiB") as engine:
+    async with running(tmp_path, FAKE, backend="cuda", memory__host="1480MiB") as engine:
         await engine.submit(scripted("bulk", partitions=4))
         await until(lambda: len(stage.read("synthesis")) == 2 and stage.read("batch"))
         await engine.submit(scripted("block", "winning-2k", priority=Priority.CRITICAL))
