@@ -42,7 +42,8 @@ async def one_at_a_time(harness: Harness, circuit: str, repeats: int, keep: Path
         "reading and storing", (wall - stages["total"] for wall, stages in zip(walls, timings, strict=True))
     )
     for stage in list(timings[0])[:-1]:
-        run.add(stage, (stages[stage] for stages in timings))
+        if any(stages[stage] for stages in timings):
+            run.add(stage, (stages[stage] for stages in timings))
     run.add("file to verified proof", walls)
     run.add("device time for a partition", (seconds / len(reports[0].partitions) for seconds in on_device))
     witnesses = [span.end - span.start for span in harness.spans if span.stage == "synthesis"]

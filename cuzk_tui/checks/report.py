@@ -10,6 +10,7 @@ from cuzk_tui.terminal import printable
 from engine.filecoin.circuits import CIRCUITS
 from engine.filecoin.sectors import SECTOR_SIZES
 
+_STREAMED = "✓ streamed"
 _MARKS = {"ok": ("✓", "green"), "skipped": ("-", "dim"), "warning": ("!", "yellow"), "problem": ("✗", "red")}
 
 
@@ -25,6 +26,11 @@ def print_report(findings: list[Finding], verdicts: list[Verdict]) -> None:
     console.print()
     provable = ", ".join(printable(each.circuit) for each in verdicts if each.can_prove)
     console.print(f"This host can prove {provable}." if provable else "This host can prove no circuit yet.")
+    if any(_cell(each).plain == _STREAMED for each in verdicts):
+        console.print(
+            "Streamed: the key does not all fit where it is used, "
+            "so part of it is fetched again for each proof, which is slower."
+        )
     if any(each.fit is None for each in verdicts):
         console.print(
             "`cuzk doctor NAME` or `cuzk doctor --all` tells whether others would fit in its memory."
@@ -52,7 +58,7 @@ def _cell(verdict: Verdict) -> Text:
     if verdict.sample_seconds is not None:
         return Text("✓ proved", "green")
     if verdict.can_prove:
-        return Text("✓ yes" if verdict.fit == "resident" else "✓ streamed", "green")
+        return Text("✓ yes" if verdict.fit == "resident" else _STREAMED, "green")
     if verdict.keys == "unusable" or verdict.fit == "too large":
         return Text("✗ bad key" if verdict.keys == "unusable" else "✗ too large", "red")
     if verdict.can_prove is None:

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from cuzk_tui import options
 from cuzk_tui.results import print_json
 from cuzk_tui.terminal import print_message
+from engine.config import BackendName, Settings
 from engine.errors import InputError
 from engine.jobs.messages import Priority
 
@@ -72,6 +73,7 @@ def proof(
     from cuzk_tui.bench.harness import Workload, run_benchmark
 
     settings = options.settings(config, backend=backend, params=params, dev=dev, **{"memory.gpu": gpu_memory})
+    _check_gpu_memory(gpu_memory, settings)
     run = run_benchmark(
         settings,
         Workload(key_files, plain, inputs, empty),
@@ -102,6 +104,7 @@ def sustained(
     from cuzk_tui.bench.harness import Workload, run_benchmark
 
     settings = options.settings(config, backend=backend, params=params, dev=dev, **{"memory.gpu": gpu_memory})
+    _check_gpu_memory(gpu_memory, settings)
     run = run_benchmark(
         settings,
         Workload(key_files, plain, inputs, empty),
@@ -187,6 +190,15 @@ def compare(
     if not rows:
         raise InputError(f"{before} and {after} have no figure in common")
     print_json(rows) if as_json else figures.print_comparison(rows, old, new)
+
+
+def _check_gpu_memory(given: str | None, settings: Settings) -> None:
+    from engine.backends.choice import choose_backend
+
+    backend, why = choose_backend(settings.backend)
+    if given and backend == BackendName.CPU:
+        because = f", because {why}" if why else ""
+        raise InputError(f"--gpu-memory limits a card, and this run would be on the CPU{because}")
 
 
 def _show(run: "Run", as_json: bool) -> None:

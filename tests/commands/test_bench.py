@@ -19,12 +19,19 @@ def test_a_proofs_stages_make_its_wall_time_and_what_is_kept_verifies(tmp_path):
     figures = bench("proof", "wpost-2k", "--repeats", 1, "--keep", tmp_path)["figures"]
     stages = list(figures)[: list(figures).index("file to verified proof")]
     assert {"synthesis", "msm_h", "unaccounted"} <= set(stages)
+    assert not {"msm_b_g1", "aggregation"} & set(stages)
     assert sum(figures[name]["median"] for name in stages) == pytest.approx(
         figures["file to verified proof"]["median"]
     )
     kept = (tmp_path / "wpost-2k.json", tmp_path / "wpost-2k.proof")
     assert cuzk("verify", *kept, "--dev", "--params", tmp_path).returncode == 0
     assert "never overwritten" in refusal(cuzk("bench", "proof", "wpost-2k", "--keep", tmp_path))
+
+
+@pytest.mark.parametrize("command", ["proof", "sustained"])
+def test_a_limit_on_the_card_is_refused_on_the_cpu(command):
+    result = cuzk("bench", command, "wpost-2k", "--backend", "cpu", "--gpu-memory", "1GiB")
+    assert "--gpu-memory limits a card, and this run would be on the CPU" in refusal(result)
 
 
 @pytest.mark.usefixtures("gpu")

@@ -15,6 +15,7 @@ from cuzk_tui.checks import gpu as gpu_checks
 from cuzk_tui.checks import host as host_checks
 from cuzk_tui.checks.circuits import CircuitChecks, Verdict
 from cuzk_tui.checks.gpu import GpuChecks, UsableCard
+from cuzk_tui.checks.report import print_report
 from cuzk_tui.checks.run import run_checks
 from engine.backends import choice
 from engine.backends.choice import has_nvidia_gpu
@@ -185,6 +186,12 @@ def test_a_card_decides_whether_a_key_is_resident(tmp_path, cpu):
 
     fits = [fit(size * MIB) for size in range(1, 2000, 4)]
     assert list(dict.fromkeys(fits)) == ["too large", "streamed", "resident"]
+
+
+@pytest.mark.parametrize("fit", ["resident", "streamed"])
+def test_streaming_is_explained_where_it_is_shown(capsys, fit):
+    print_report([], [Verdict("wpost-2k", "present", fit, can_prove=True)])
+    assert ("Streamed: the key does not all fit" in capsys.readouterr().out) == (fit == "streamed")
 
 
 def test_a_cgroup_limit_and_slots_that_cannot_be_shared(tmp_path, monkeypatch):
