@@ -37,7 +37,8 @@ async def _answer(adapter: Any, waits: bool, proof: Awaitable[bytes]) -> Answer:
         async for said in adapter.stderr:
             if found := re.search(rb"is the job (\S+)", said):
                 return Answer(found[1].decode(), await result if waits else None)
-            if re.search(rb"failed: |with an error: |is refused", said):
+            # The job of an earlier call that did not wait has been cancelled.
+            if re.search(rb"failed: |with an error: |is refused", said) and b"was cancelled" not in said:
                 break
         raise RowError(f"the adapter said: {said.decode().strip()}")
     finally:

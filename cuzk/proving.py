@@ -11,6 +11,7 @@ from engine.concurrency.tasks import first_of
 from engine.config import Settings
 from engine.jobs.messages import JobReport, State, failure_of
 from engine.jobs.payload import task_of
+from engine.jobs.requests import for_verifying
 from engine.pipeline.engine import Engine
 
 
@@ -28,7 +29,7 @@ def prove(job: Job, settings: Settings | None = None) -> JobReport:
 def verify(job: Job, proof: bytes, settings: Settings | None = None) -> None:
     """Raises ProofError unless the proof, as it is saved, is valid. Only the verifying key is needed."""
     catalog, request = Catalog.of(settings or load_settings()), read_job(job)
-    catalog.verify(request.kind, task_of(request, catalog), proof)
+    catalog.verify(request.kind, task_of(for_verifying(request), catalog), proof)
 
 
 @asynccontextmanager

@@ -123,6 +123,11 @@ class JobSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         raise NotImplementedError
 
     @staticmethod
+    def abridged(head: bytes, tail: bytes) -> bytes | None:
+        """From the two ends of a large input, a short one with the same statement, if they show it."""
+        return None
+
+    @staticmethod
     def canonical(fields: dict[str, Any]) -> dict[str, Any]:
         """The fields in one spelling, so that two jobs which differ only in spelling have one digest."""
         return fields

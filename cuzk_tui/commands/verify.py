@@ -66,7 +66,7 @@ def _against_job(source: Path, proof: Path, settings: Settings, no_aggregate: bo
     from engine.catalog import Catalog
     from engine.jobs.outputs import PUBLIC_SIGNALS
     from engine.jobs.payload import task_of
-    from engine.jobs.requests import read_request
+    from engine.jobs.requests import for_verifying, read_request
     from engine.service.batch_folder import MAX_PROOF_BYTES
 
     if PUBLIC_SIGNALS.matches(source):
@@ -74,7 +74,7 @@ def _against_job(source: Path, proof: Path, settings: Settings, no_aggregate: bo
     catalog, request = Catalog.of(settings), read_request(source, no_aggregate)
     with about(proof):
         data = read_at_most(proof, MAX_PROOF_BYTES)
-    task = task_of(request, catalog)
+    task = task_of(for_verifying(request), catalog)
     return _Check(
         lambda: catalog.verify(request.kind, task, data),
         catalog.has_dev_key(task.circuit_name),

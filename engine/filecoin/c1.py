@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct, defstruct, structs
 
+from engine.base64_text import lift_base64
 from engine.documents import parse_json
 from engine.errors import InputError, about
 from engine.filecoin.seal import SEAL_PROOFS
@@ -178,11 +179,19 @@ class _WithLimbs(Struct):
 
 def parse_c1(data: bytes) -> tuple[C1, int | None]:
     """The C1 output, and the sector size if a wrapper gives one."""
-    document = _parse_fields(data)
+    document = _long_wrapper(data) or _parse_fields(data)
     if document.phase1_out is None:
         return _complete(document), None
     with about("Phase1Out"):
         return _complete(_parse_fields(document.phase1_out)), document.sector_size
+
+
+def _long_wrapper(data: bytes) -> _WrapperOrC1 | None:
+    if lifted := lift_base64(data):
+        with suppress(InputError):
+            if (document := parse_json(lifted.rest, _WrapperOrC1)).phase1_out == lifted.stand_in:
+                return structs.replace(document, phase1_out=lifted.value)
+    return None
 
 
 def _parse_fields(data: bytes) -> _WrapperOrC1:

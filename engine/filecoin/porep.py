@@ -11,6 +11,7 @@ from engine.curves import to_scalars
 from engine.documents import parse_json
 from engine.errors import InputError, about
 from engine.filecoin.c1 import C1, Challenge, parse_c1
+from engine.filecoin.c1_ends import without_paths
 from engine.filecoin.inclusion import bits_of, expect_length, pack_elements, to_element, unpack_elements
 from engine.filecoin.openings import Opening, Roots, check_opening, read_opening
 from engine.filecoin.porep_circuit import NODE_BITS
@@ -126,6 +127,10 @@ class PorepJob(JobSpec, frozen=True):
             raise ValueError("miner and sector are from 0 to 2^64 − 1")
         if self.registered_proof not in (None, *range(len(SEAL_PROOFS))):
             raise ValueError(f"registered_proof of a PoRep is from 0 to {len(SEAL_PROOFS) - 1}")
+
+    @staticmethod
+    def abridged(head: bytes, tail: bytes) -> bytes | None:
+        return without_paths(head, tail)
 
     @staticmethod
     def canonical(fields: dict[str, Any]) -> dict[str, Any]:

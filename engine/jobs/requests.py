@@ -6,6 +6,8 @@ inputs take 189 MiB. It would also refuse a kind in another case, and lose the i
 """
 
 import itertools
+import os
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
@@ -15,6 +17,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Raw, Struct
 
+from engine.base64_text import lift_base64
 from engine.catalog import KINDS
 from engine.config import did_you_mean
 from engine.documents import parse_json
@@ -28,6 +31,9 @@ MAX_INPUTS = 10_000
 MAX_INPUT_BYTES = 2**30
 """The limit on the size of all a job's inputs together."""
 MAX_DOCUMENT_BYTES = 2**30
+ABRIDGED_FROM_BYTES = 2**24
+"""A smaller file is always read whole, which takes little time."""
+_END_BYTES = 4096
 _LONGEST_FIELD = 4096
 _MOST_FIELDS = 100
 _SCANNED_AT_ONCE = 2**18
@@ -149,7 +155,30 @@ def read_request(path: Path, no_aggregate: bool = False) -> Request:
     return replace(request, fields=request.fields | {"aggregate": False})
 
 
+def for_verifying(request: Request) -> Request:
+    """A request with the same statement, in which a large file may have lost what only a prover needs."""
+    inputs = [
+        Inline(short, as_text(item))
+        if isinstance(item, Path) and (short := _abridged(request.kind, item))
+        else item
+        for item in request.inputs
+    ]
+    return replace(request, inputs=inputs)
+
+
+def _abridged(kind: str, path: Path) -> bytes | None:
+    # Whoever then reads the whole file reports what is wrong with it.
+    with suppress(OSError):
+        if path.is_file() and ABRIDGED_FROM_BYTES <= (size := path.stat().st_size) <= MAX_INPUT_BYTES:
+            with path.open("rb") as file:
+                head, tail = (os.pread(file.fileno(), _END_BYTES, at) for at in (0, size - _END_BYTES))
+            return KINDS[kind].abridged(head, tail)
+    return None
+
+
 def _read_request(path: Path) -> Request:
+    if _abridged("porep", path):
+        return Request("porep", [path])
     with about(path):
         data = read_at_most(path, MAX_DOCUMENT_BYTES)
         document = split_document(data)
@@ -219,6 +248,14 @@ def _count_commas(raw: Raw) -> int:
     return sum(int(np.count_nonzero(text[at : at + _SCANNED_AT_ONCE] == ord(","))) for at in starts)
 
 
+def _lone_long_input(inputs: Raw) -> Inline | None:
+    if lifted := lift_base64(inputs):
+        with suppress(InputError):
+            (item,) = parse_json(lifted.rest, tuple[Inline])
+            return Inline(lifted.value, item.name) if item.base64 == lifted.stand_in else None
+    return None
+
+
 def _inputs(document: dict[str, Raw], folder: Path, spec: type[JobSpec]) -> list[Path | Inline]:
     if (input_field := spec.input_field) and input_field in document:
         if "inputs" in document:
@@ -228,6 +265,8 @@ def _inputs(document: dict[str, Raw], folder: Path, spec: type[JobSpec]) -> list
         return [Inline(data, input_field)]
     if "inputs" not in document:
         raise InputError("a job document needs inputs" + (f" or {input_field}" if input_field else ""))
+    if lone := _lone_long_input(document["inputs"]):
+        return [lone]
     # The commas bound the number of items before any is built. Commas within names only make this stricter.
     if _count_commas(document["inputs"]) > 4 * MAX_INPUTS:
         raise InputError(f"inputs: more than the limit of {MAX_INPUTS:,}")

@@ -6,7 +6,7 @@ from uuid import UUID
 from engine.errors import InputError
 from engine.service.lotus.api_info import parse_api_info
 from engine.service.lotus.miner import parse_response
-from engine.service.lotus.protocol import NAMESPACE, Method, Update2, parse_request, parse_task
+from engine.service.lotus.protocol import NAMESPACE, Method, Update2, parse_call, parse_task
 
 SECTOR = {"ID": {"Miner": 1000, "Number": 1}, "ProofType": 5}
 # go-fil-commcid gives these for the bytes 0, 1, …, 31.
@@ -16,7 +16,7 @@ TOKEN = "eyJhbGciOiJIUzI1NiJ9.c2VjcmV0.s-e_cret"
 
 
 def request(data):
-    parsed = parse_request(data)
+    parsed, _ = parse_call(data)
     if (name := parsed.method.removeprefix(NAMESPACE)) in list(Method):
         task = parse_task(Method(name), parsed.params)
         if isinstance(task, Update2):

@@ -89,6 +89,12 @@ def test_an_id_is_found_wherever_it_can_be():
     assert [*map(id_of, lines)] == [7, 7, None, None, None]
 
 
+def test_a_line_of_several_chunks_is_read_exactly():
+    line = b"\n".rjust(2 * CHUNK_BYTES + 1, b"a")
+    lines = LineReader(io.BytesIO(line + line[:-1]), 2**24)
+    assert [lines.read() for _ in range(3)] == [line, line[:-1], b""]
+
+
 @pytest.mark.parametrize("length", [11, 3 * CHUNK_BYTES])
 def test_a_long_line_is_refused_once_and_the_next_is_read(length):
     lines = LineReader(io.BytesIO(b"123456789\n" + b"\n".rjust(length) + b"last"), 10)

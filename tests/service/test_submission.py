@@ -57,8 +57,7 @@ async def test_the_node_proves_it_or_says_why_not(tmp_path, monkeypatch):
         assert refused.state == State.REFUSED
         assert "jobs.input_folders. The inputs are too large for a message" in refused.error
 
-        sent = Submission.of(request := job_in(folder / "other", seed=2))
-        job_in(folder / "other", seed=1)
+        request, sent = job_in(folder / "ours", seed=2), Submission.of(job_in(folder / "theirs", seed=1))
         monkeypatch.setattr(Submission, "of", lambda _: sent)
         with pytest.raises(InputError, match="found other contents there"):
             await client.submit(request)

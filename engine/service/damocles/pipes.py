@@ -1,13 +1,15 @@
 """Reading the processor's standard input, and noticing that its standard output has no reader."""
 
 import asyncio
-import io
+import fcntl
 import select
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import BinaryIO, TypeVar
 
+from engine.buffers import large_buffer
 from engine.errors import InputError
 
 T = TypeVar("T")
@@ -29,20 +31,27 @@ class LineReader:
     def __init__(self, source: BinaryIO, limit: int) -> None:
         self._source, self._limit = source, limit
         self._is_skipping = False
+        # A pipe holds 64 KiB by default, and both sides would wake for each. The source may be no pipe.
+        with suppress(OSError):
+            fcntl.fcntl(source, fcntl.F_SETPIPE_SZ, CHUNK_BYTES)
 
     def read(self) -> bytes:
         """The next line, or nothing at the end. It blocks, and raises LineTooLongError at the limit."""
         while self._is_skipping:
             self._is_skipping = _continues(self._source.readline(CHUNK_BYTES))
         # One readline of a whole long line would hold it twice over.
-        line = io.BytesIO()
+        chunk = self._source.readline(CHUNK_BYTES)
+        line = large_buffer(self._limit + CHUNK_BYTES if _continues(chunk) else 0)
         while True:
-            line.write(chunk := self._source.readline(CHUNK_BYTES))
+            line.write(chunk)
             if line.tell() > self._limit:
                 self._is_skipping = _continues(chunk)
-                raise LineTooLongError(self._limit, bytes(line.getbuffer()[:CHUNK_BYTES]))
+                line.truncate(min(line.tell(), CHUNK_BYTES))
+                raise LineTooLongError(self._limit, line.getvalue())
             if not _continues(chunk):
+                line.truncate()
                 return line.getvalue()
+            chunk = self._source.readline(CHUNK_BYTES)
 
 
 def _continues(chunk: bytes) -> bool:

@@ -11,6 +11,7 @@ from msgspec import Meta, Raw, Struct
 from engine.documents import parse_json
 from engine.errors import InputError
 from engine.filecoin.c1 import Bytes32
+from engine.filecoin.c1_ends import end_in, seal_at_start
 from engine.filecoin.seal import SEAL_PROOFS, SealProof, Variant
 from engine.filecoin.sectors import SECTOR_SIZES
 from engine.service.grpc.client import ServiceClient
@@ -22,6 +23,9 @@ _Number = Annotated[int, Meta(ge=0)]
 _Byte = Annotated[int, Meta(ge=0, le=255)]
 _LEADING_ID = re.compile(rb'\s*\{\s*"id"\s*:\s*(0|[1-9][0-9]{0,19})\s*[,}]')
 _LEADING_NAME = re.compile(rb'\{"registered_proof":"(\w{1,60})"')
+_BEFORE_C1 = re.compile(rb'\{"id":[0-9]{1,20},"task":\{"c1out":')
+_STAND_IN = b'"the C1 output"'
+LONG_LINE_BYTES, _END_BYTES = 2**24, 4096
 _MOST_ARRAYS = 64
 # The registered proofs of an update have the names of the first version of the seal.
 _UPDATE_PROOFS = {SealProof(Variant.V1, size).name: number for number, size in enumerate(SECTOR_SIZES)}
@@ -95,11 +99,29 @@ class SealTask:
 
     @classmethod
     def parse(cls, line: bytes) -> tuple[int, Self]:
+        if known := cls._by_its_ends(line):
+            return known
         request = parse_json(line, _Request[_C2])
         task = request.task
         if (proof := SEAL_PROOFS.get(name := _seal_name(task.c1out))) is None:
             raise InputError(f"c1out: registered_proof {name[:60]!r} is not one of Filecoin's seals")
         return request.id, cls(proof.number, task.miner_id, task.sector_id, memoryview(task.c1out))
+
+    @classmethod
+    def _by_its_ends(cls, line: bytes) -> tuple[int, Self] | None:
+        """Parses only what surrounds a long C1 output. The service parses that, and fails a malformed one."""
+        if len(line) < LONG_LINE_BYTES or not (before := _BEFORE_C1.match(line)):
+            return None
+        start, tail_start = before.end(), len(line) - _END_BYTES
+        proof, within_tail = seal_at_start(line[start : start + _END_BYTES]), end_in(line[tail_start:])
+        if proof and within_tail:
+            end = tail_start + within_tail
+            with suppress(InputError):
+                request = parse_json(line[:start] + _STAND_IN + line[end:], _Request[_C2])
+                if bytes((task := request.task).c1out) == _STAND_IN:
+                    c1 = memoryview(line)[start:end]
+                    return request.id, cls(proof.number, task.miner_id, task.sector_id, c1)
+        return None
 
     async def submit(self, client: ServiceClient) -> str:
         request_id = f"porep-{self.miner}-{self.sector}"

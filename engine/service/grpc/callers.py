@@ -14,6 +14,7 @@ from engine.concurrency.waiting import Changes
 from engine.errors import CuzkError, UnavailableError, about
 from engine.files import sync_folder
 from engine.jobs.messages import JobReport
+from engine.jobs.payload import Payload
 from engine.jobs.requests import Request
 from engine.pipeline.engine import Engine
 from engine.service.grpc.orphans import DROPPED, Orphans, marks_folder
@@ -67,20 +68,20 @@ class Callers:
             self._waiting -= Counter([id])
             self._review(id)
 
-    async def submit(self, request: Request, is_tied: bool) -> JobReport:
+    async def submit(self, request: Request, payload: Payload, is_tied: bool) -> JobReport:
         """Submits the job even if its call is dropped meanwhile, so that it is always tied or untied.
 
         A pause or a drain refuses no job, since Curio would use up its few tries at once.
         """
         self._submitting += 1
-        return await self._engine.tasks.shield("gRPC submission", self._submit(request, is_tied))
+        return await self._engine.tasks.shield("gRPC submission", self._submit(request, payload, is_tied))
 
-    async def _submit(self, request: Request, is_tied: bool) -> JobReport:
+    async def _submit(self, request: Request, payload: Payload, is_tied: bool) -> JobReport:
         try:
             with self.waiting_for(id := request.id or ""):
                 if self._orphans.claim(id):
                     self._tied.add(id)
-                report, is_new = await self._engine.take(request, None, may_defer=True)
+                report, is_new = await self._engine.take(request, None, hashed=payload, may_defer=True)
                 if is_tied and is_new:
                     self._tied.add(report.id)
                     self._disk.submit((self._folder / report.id).touch)

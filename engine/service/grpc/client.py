@@ -18,6 +18,7 @@ from engine.errors import CuzkError, InputError, ProofError, UnknownJobError
 from engine.service.grpc.channel import RETRY_SECONDS, is_cut_off, open_channel
 from engine.service.grpc.schema import SERVICE, Message, enum_name, message_classes
 from engine.service.grpc.uploads import Upload, check_upload_size, upload_method
+from engine.service.grpc.wire import with_vanilla_proof
 from engine.service.reminders import REMINDER_SECONDS, Reminders
 
 _log = logging.getLogger("cuzk")
@@ -61,7 +62,8 @@ class ServiceClient:
             "sector_number": sector,
         }
         if len(c1) < UPLOAD_FROM_BYTES:
-            return await self._submit(**fields, vanilla_proof=bytes(c1))
+            request = with_vanilla_proof(_encode("SubmitProof", **fields), c1)
+            return str((await self._call("SubmitProof", request)).job_id)
         check_upload_size(len(c1))
         return str((await self._call("SubmitProof", Upload(_encode("SubmitProof", **fields), c1))).job_id)
 

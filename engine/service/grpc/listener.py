@@ -61,6 +61,8 @@ def _options(max_message: int) -> dict[str, int]:
         "grpc.max_send_message_length": max_message,
         # With probing, gRPC would buffer megabytes of each request whose turn to be read has not come.
         "grpc.http2.bdp_probe": 0,
+        # Frames of the default 16 KiB cost the sender of a C1 output more than its bytes do.
+        "grpc.http2.max_frame_size": 2**20,
         # With SO_REUSEPORT, a second service could share the port and take some of the calls.
         "grpc.so_reuseport": 0,
         # A host that loses power closes no connection. Only a ping shows that its calls are gone.

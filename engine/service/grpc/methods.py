@@ -10,6 +10,7 @@ from engine.errors import DeviceError, InputError, UnknownJobError, as_cuzk_erro
 from engine.filecoin.circuits import CIRCUITS
 from engine.filecoin.sectors import SectorSize
 from engine.jobs.messages import STAGES, JobReport, State
+from engine.jobs.payload import Payload
 from engine.jobs.requests import Request
 from engine.pipeline.engine import Engine
 from engine.service.grpc.callers import Callers
@@ -76,7 +77,7 @@ class Methods:
 
     async def _submit_proof(self, call: Call) -> Fields:
         with self._counted_if_dropped(call):
-            report = await self._callers.submit(await self._job_of(call, "SubmitProof", None), is_tied=False)
+            report = await self._callers.submit(*await self._job_of(call, "SubmitProof", None), is_tied=False)
         return {"job_id": report.id, "queue_position": self._engine.jobs_ahead(report.id)}
 
     async def _await_proof(self, call: Call) -> Fields:
@@ -90,24 +91,24 @@ class Methods:
 
     async def _prove(self, call: Call) -> Fields:
         with self._counted_if_dropped(call):
-            request = await self._job_of(call, "Prove", call.deadline)
+            request, payload = await self._job_of(call, "Prove", call.deadline)
             with self._callers.waiting_for(request.id or ""):
-                report = await self._callers.submit(request, is_tied=True)
+                report = await self._callers.submit(request, payload, is_tied=True)
                 # The inputs are on disk now, and the wait may be long.
                 del request
                 return {"result": _result(await self._callers.result(report.id))}
 
-    async def _job_of(self, call: Call, method: str, deadline: float | None) -> Request:
+    async def _job_of(self, call: Call, method: str, deadline: float | None) -> tuple[Request, Payload]:
         try:
             submit = submission_in(method, await call.read())
             call.kind, call.id = kind_and_name(submit)
-            request = await asyncio.to_thread(to_request, submit, deadline)
+            request, payload = await asyncio.to_thread(to_request, submit, deadline)
             self._check_dev_keys_suit(sector_size_of(submit))
         except Exception as error:
             self._engine.note_refusal(call.kind, call.id, as_cuzk_error(error))
             raise
         call.id = request.id
-        return request
+        return request, payload
 
     @contextmanager
     def _counted_if_dropped(self, call: Call) -> Iterator[None]:

@@ -30,6 +30,7 @@ from engine.service.grpc.schema import (
     message_classes,
 )
 from engine.service.grpc.uploads import read_upload, upload_service
+from engine.service.grpc.wire import Detached, decode_request
 from engine.service.metrics import Metrics
 
 # Urgent calls that came as a drain ended get this long. It is short, since it delays the next process.
@@ -107,22 +108,13 @@ async def _answer(
 
 
 async def _read_message(reader: MessageReader, request_class: Any, context: Any) -> Message:
-    return await asyncio.to_thread(request_class.FromString, await reader.read(context))
+    return await asyncio.to_thread(decode_request, request_class, await reader.read(context))
 
 
 async def _read_upload(request_class: Any, context: Any) -> Message:
-    upload = await read_upload(context)
-    return _Uploaded(await asyncio.to_thread(request_class.FromString, upload.request), upload.vanilla_proof)
-
-
-class _Uploaded:
-    """Reads as a SubmitProofRequest. A real one would copy `vanilla_proof` at each use."""
-
-    def __init__(self, request: Message, vanilla_proof: bytes | memoryview) -> None:
-        self._request, self.vanilla_proof = request, vanilla_proof
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._request, name)
+    upload = await read_upload(context, must_hash=True)
+    request = await asyncio.to_thread(request_class.FromString, upload.request)
+    return Detached(request, upload.vanilla_proof, upload.hashes)
 
 
 def _seconds_left(context: Any) -> float | None:

@@ -12,10 +12,12 @@ from engine.filecoin.post import FIRST_WINDOW_V1_2
 from engine.filecoin.sectors import SECTOR_SIZES, SectorSize
 from engine.jobs.ids import READABLE_CHARACTERS, id_for_request
 from engine.jobs.messages import Priority
-from engine.jobs.payload import hash_inputs
+from engine.jobs.payload import Input, Payload, hash_inputs
 from engine.jobs.requests import MAX_INPUTS, Inline, Request, default_priority
 from engine.service.grpc.schema import Message, enum_name
+from engine.service.grpc.wire import Detached
 
+_ONE_INPUT = "vanilla_proof"
 _KINDS = {
     "POREP_SEAL_COMMIT": "porep",
     "SNAP_DEALS_UPDATE": "snap",
@@ -33,8 +35,8 @@ def sector_size_of(submit: Message) -> SectorSize:
     return SECTOR_SIZES[int(submit.registered_proof) % len(SECTOR_SIZES)]
 
 
-def to_request(submit: Message, deadline: float | None = None) -> Request:
-    """This hashes the inputs, so call it on a thread."""
+def to_request(submit: Message, deadline: float | None = None) -> tuple[Request, Payload]:
+    """Gives the hashed inputs too, from which the id is made. Hashing takes long, so call it on a thread."""
     if (kind := _KINDS.get(enum_name(submit, "proof_kind") or "")) is None:
         raise InputError(f"proof_kind must be one of {', '.join(_KINDS)}")
     fields = {"registered_proof": submit.registered_proof} | _fields(kind, submit)
@@ -44,9 +46,11 @@ def to_request(submit: Message, deadline: float | None = None) -> Request:
         raise InputError(str(error)) from None
     _check_sector_size(submit)
     request = Request(kind, [*_inputs(submit)], fields, None, _priority(kind, submit), deadline)
-    return dataclasses.replace(
-        request, id=id_for_request(submit.request_id, hash_inputs(request, None).digest())
-    )
+    if isinstance(submit, Detached) and (hashes := submit.hashes) and submit.vanilla_proof:
+        payload = Payload(kind, fields, [Input(_ONE_INPUT, hashes.size, hashes.sha256, None, hashes.pieces)])
+    else:
+        payload = hash_inputs(request, None)
+    return dataclasses.replace(request, id=id_for_request(submit.request_id, payload.digest())), payload
 
 
 def _fields(kind: str, submit: Message) -> dict[str, Any]:
@@ -79,7 +83,7 @@ def _inputs(submit: Message) -> list[Inline]:
     if len(several) > MAX_INPUTS:
         raise InputError(f"vanilla_proofs: more than the limit of {MAX_INPUTS:,}")
     named = [Inline(data, f"vanilla_proofs[{number}]") for number, data in enumerate(several)]
-    return named or [Inline(one, "vanilla_proof")]
+    return named or [Inline(one, _ONE_INPUT)]
 
 
 def _priority(kind: str, submit: Message) -> Priority:

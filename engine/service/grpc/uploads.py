@@ -7,7 +7,6 @@ further messages. The response is that of SubmitProof.
 """
 
 import asyncio
-import io
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -17,6 +16,8 @@ from typing import Any
 import grpc
 
 from engine.errors import InputError
+from engine.jobs.hashing import Hashes, hash_whole
+from engine.service.grpc.arrival import Arrival
 from engine.service.grpc.listener import Handler
 from engine.service.grpc.reading import request_time_limit
 from engine.service.grpc.schema import GO_AHEAD, UPLOAD_BYTES, UPLOAD_SERVICE
@@ -34,6 +35,7 @@ class Upload:
 
     request: bytes
     vanilla_proof: bytes | memoryview = field(repr=False)
+    hashes: Hashes | None = None
 
 
 def upload_service(handler: Handler) -> dict[str, dict[str, Handler]]:
@@ -52,21 +54,24 @@ def check_upload_size(size: int) -> None:
         raise InputError(f"the C1 output has {size:,} bytes, and the limit is {MAX_UPLOAD_BYTES:,}")
 
 
-async def read_upload(context: Any) -> Upload:
+async def read_upload(context: Any, must_hash: bool = False) -> Upload:
+    """Hashing takes about as long as receiving, so with `must_hash` the two overlap."""
     stated = dict(context.invocation_metadata()).get(UPLOAD_BYTES, "")
     if not re.fullmatch("[0-9]{1,20}", stated):
         raise InputError(f"an upload states its size in the metadata {UPLOAD_BYTES}")
     check_upload_size(size := int(stated))
     await context.send_initial_metadata([(GO_AHEAD, "1")])
-    # Unlike a bytearray, a BytesIO gives up its contents as bytes without a copy.
-    received = io.BytesIO()
-    async with request_time_limit():
-        request = await _next_message(context)
-        while received.tell() < size:
-            received.write(await _next_message(context))
-    if received.tell() > size:
-        raise InputError(f"the upload is longer than the {size:,} bytes that it states")
-    return Upload(request, received.getvalue())
+    arrival = Arrival(size)
+    hashing = asyncio.create_task(asyncio.to_thread(hash_whole, arrival.read)) if must_hash else None
+    try:
+        async with request_time_limit():
+            request = await _next_message(context)
+            while not arrival.is_whole:
+                arrival.add(await _next_message(context))
+    finally:
+        arrival.end()
+        hashes = await hashing if hashing else None
+    return Upload(request, arrival.take(), hashes)
 
 
 async def _next_message(context: Any) -> bytes:

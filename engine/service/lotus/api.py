@@ -20,7 +20,8 @@ from engine.service.lotus.protocol import (
     WORKER_API_VERSION,
     Method,
     Request,
-    parse_request,
+    Task,
+    parse_call,
     parse_task,
 )
 from engine.service.reminders import Reminders
@@ -56,8 +57,10 @@ class WorkerApi:
         await self._authorise(http)
         try:
             with ExitStack() as reservation:
-                request = await asyncio.to_thread(parse_request, await self._bodies.read(http, reservation))
-                return _response(request.id, **await self._answer(request, reservation))
+                request, task = await asyncio.to_thread(
+                    parse_call, await self._bodies.read(http, reservation)
+                )
+                return _response(request.id, **await self._answer(request, task, reservation))
         except InputError as error:
             return _response(None, **_refusal(_INVALID_REQUEST, str(error)))
         except web.HTTPException as error:
@@ -74,13 +77,13 @@ class WorkerApi:
             self._reminders.warn(f"A call is refused, since its token cannot be checked: {error}")
             raise web.HTTPServiceUnavailable(text="the miner is away, so no token can be checked") from None
 
-    async def _answer(self, request: Request, reservation: ExitStack) -> dict[str, object]:
+    async def _answer(self, request: Request, task: Task | None, reservation: ExitStack) -> dict[str, object]:
         if query := self._queries.get(request.method):
             return {"result": query()}
         if not (method := _TASKS.get(request.method)):
             return _refusal(_METHOD_NOT_FOUND, f"cuzk has no method {request.method}")
         try:
-            task = await asyncio.to_thread(parse_task, method, request.params)
+            task = task or await asyncio.to_thread(parse_task, method, request.params)
         except InputError as error:
             return _refusal(_INVALID_PARAMS, f"{method}: {error}")
         # This frees the body before the task is encoded for the service.

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 
 from aiohttp import web
 
+from engine.buffers import large_buffer
 from engine.concurrency.waiting import Changes
 from engine.jobs.requests import MAX_INPUT_BYTES
 
@@ -26,7 +27,7 @@ class Bodies:
         self.bytes_held = 0
         self._turn, self._changes = asyncio.Lock(), Changes()
 
-    async def read(self, request: web.Request, reservation: ExitStack) -> bytearray:
+    async def read(self, request: web.Request, reservation: ExitStack) -> bytes:
         """The body counts against the budget until `reservation` is closed."""
         if (size := request.content_length) is None:
             raise web.HTTPLengthRequired
@@ -38,15 +39,16 @@ class Bodies:
                 await self._changes.until(lambda: self.bytes_held + size <= MAX_BODY_BYTES)
                 self._add(size)
                 reservation.callback(self._add, -size)
-        body = bytearray()
+        body = large_buffer(size)
         try:
             while part := await asyncio.wait_for(request.content.readany(), STALL_SECONDS):
-                body += part
+                body.write(part)
         except TimeoutError:
             raise web.HTTPRequestTimeout from None
         except (web.RequestPayloadError, ConnectionError):
             raise web.HTTPBadRequest from None
-        return body
+        body.truncate()
+        return body.getvalue()
 
     def _add(self, size: int) -> None:
         self.bytes_held += size

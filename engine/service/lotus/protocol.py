@@ -10,6 +10,7 @@ from uuid import UUID
 import msgspec
 from msgspec import Meta, Raw, Struct, field
 
+from engine.base64_text import lift_base64
 from engine.errors import InputError
 
 T = TypeVar("T")
@@ -128,7 +129,18 @@ class Update2:
 Task = Commit2 | Update2
 
 
-def parse_request(body: bytes | bytearray) -> Request:
+def parse_call(body: bytes) -> tuple[Request, Commit2 | None]:
+    """A request, with its task if that is a long SealCommit2, whose C1 output is then passed over once."""
+    if lifted := lift_base64(body):
+        with suppress(InputError):
+            if (request := parse_request(lifted.rest)).method == NAMESPACE + Method.COMMIT_2:
+                sector, c1 = decode(request.params, tuple[SectorRef, bytes])
+                if c1 == lifted.stand_in:
+                    return request, Commit2(sector, lifted.value)
+    return parse_request(body), None
+
+
+def parse_request(body: bytes) -> Request:
     # Counting comes first, since a list is built whole before its length is checked.
     if body.count(b",") > _MOST_COMMAS:
         raise InputError(f"the request has more than the limit of {_MOST_COMMAS} values")
@@ -146,7 +158,7 @@ def parse_task(method: Method, params: Raw) -> Task:
     return Update2(sector, key, sealed, unsealed, [proof or b"" for proof in proofs or []])
 
 
-def decode(data: bytes | bytearray | Raw, kind: type[T]) -> T:
+def decode(data: bytes | Raw, kind: type[T]) -> T:
     """Unlike `parse_json`, this makes no copy of the text, which can be 650 MB. No error quotes a value."""
     try:
         return msgspec.json.decode(data, type=kind)

@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import aiomqtt
 
-from engine.concurrency.tasks import first_of
+from engine.concurrency.tasks import all_of, first_of
 from engine.config import Settings, format_size
 from engine.documents import parse_json
 from engine.errors import CuzkError, InputError
@@ -47,12 +47,17 @@ class Client:
         The inputs go inline. Files that are too large for a message go by their paths instead.
         """
         # This loads numpy and every circuit, which `cuzk status` should not wait for.
-        from engine.service.mqtt.submission import Submission
+        from engine.service.mqtt.submission import Submission, checked_by_path, digest_of
 
         submission = await asyncio.to_thread(Submission.of, request)
         readers = {topic(self.node, submission.answer_topic): submission.read_answer}
         query = Query(readers, (topic(self.node, "submit"), submission.document), self.node)
-        return submission.checked(await self._ask(query, submission.size / _STORED_BYTES_A_SECOND))
+        asking = self._ask(query, submission.size / _STORED_BYTES_A_SECOND)
+        if not submission.is_by_path:
+            return await asking
+        # The files are hashed here while the node hashes them there.
+        works: list[Coroutine[Any, Any, Any]] = [asking, asyncio.to_thread(digest_of, request)]
+        return checked_by_path(*await all_of(works))
 
     async def result(self, id: str) -> JobReport:
         """Waits for the job to end, through restarts of the broker and of the node."""

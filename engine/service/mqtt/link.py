@@ -18,6 +18,7 @@ from engine.service.mqtt.upload import Upload
 # Of Linux's struct tcp_info: tcpi_bytes_acked, tcpi_bytes_received and tcpi_notsent_bytes.
 _TCP_INFO = struct.Struct("=120xQQ8xI")
 _SAMPLE_SECONDS = 0.5
+_READ_BYTES = 2**18
 
 
 class Link(aiomqtt.Client):
@@ -41,6 +42,9 @@ class Link(aiomqtt.Client):
             return queue(command, memoryview(packet), *rest, **named)
 
         self._client._packet_queue = queue_view  # type: ignore[method-assign,assignment]
+        # paho asks for all that is left of a packet, and Python would map and unmap that much for each read.
+        receive = self._client._sock_recv
+        self._client._sock_recv = lambda bufsize: receive(min(bufsize, _READ_BYTES))  # type: ignore[method-assign]
 
     def acknowledge_by_hand(self) -> None:
         """From now on the broker keeps each message, and sends it again, until `acknowledge` is called."""
