@@ -1,12 +1,12 @@
 """How many cores this process may use, and sharing work among them."""
 
 import functools
+import itertools
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from typing import TypeVar
-
-from engine.errors import HostError
 
 T = TypeVar("T")
 
@@ -32,14 +32,32 @@ def environment() -> dict[str, str]:
 def share_out(work: Callable[[slice], T], count: int, each: int) -> list[T]:
     """Calls `work` on all the cores for slices of `each` items, and gives the results in their order.
 
-    It pays only for work that releases the interpreter's lock. A single slice starts no thread.
+    It pays only for work that releases the interpreter's lock. The calling thread takes its share.
     """
     if count <= each:
         return [work(slice(0, count))]
-    parts = [slice(first, min(first + each, count)) for first in range(0, count, each)]
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        try:
-            results = pool.map(work, parts)
-        except RuntimeError:
-            raise HostError("a fault of the host: cannot start a thread") from None
-        return list(results)
+    results = [Future[T]() for _ in range(0, count, each)]
+    # A helper may wake only after the end, and must not keep the work's memory alive until then.
+    numbers, held = itertools.count(), [work]
+
+    def take_slices() -> None:
+        while (number := next(numbers)) < len(results):
+            try:
+                results[number].set_result(held[0](slice(number * each, min((number + 1) * each, count))))
+            except Exception as error:
+                results[number].set_exception(error)
+
+    # At a limit on threads, those that there are do all the work.
+    with suppress(RuntimeError):
+        for _ in range(min(usable_cores(), len(results)) - 1):
+            _helpers(os.getpid()).submit(take_slices)
+    take_slices()
+    wait(results)
+    held.clear()
+    return [result.result() for result in results]
+
+
+@functools.cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """Starting a thread takes as long as copying a megabyte, so they stay. A forked process needs its own."""
+    return ThreadPoolExecutor(usable_cores(), "shared work")

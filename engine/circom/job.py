@@ -24,7 +24,7 @@ from engine.config import Circom, CircuitFiles
 from engine.curves import SCALAR_BYTES, Scalars, curve_of, to_integers
 from engine.errors import InputError, UnusableKeyError, about, about_key
 from engine.groth16.keys import VerifyingKey
-from engine.memory_files import copy_on_all_cores
+from engine.huge_pages import copy_on_all_cores
 from engine.r1cs.circuit import Circuit
 from engine.r1cs.witness import Witness
 from engine.specs import Encoded, JobSpec, Source

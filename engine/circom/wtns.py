@@ -3,10 +3,12 @@
 import numpy as np
 
 from engine.circom.container import Container, check_field
+from engine.cores import share_out
 from engine.curves import SCALAR_BYTES, SCALAR_WORDS, Curve, Scalars, first_outside, to_integers
 from engine.errors import InputError
 
 MAGIC = "wtns"
+_VALUES_FOR_A_THREAD = 2**16
 
 
 def read_wtns(data: bytes, curve: Curve, wires: int) -> Scalars:
@@ -28,7 +30,10 @@ def check_count(count: int, wires: int) -> None:
 
 
 def check_values(values: Scalars, curve: Curve) -> None:
-    if (bad := first_outside(values, curve.scalars)) is not None:
-        raise InputError(f"signal {bad:,} is outside the field")
+    def check(part: slice) -> None:
+        if (bad := first_outside(values[part], curve.scalars)) is not None:
+            raise InputError(f"signal {part.start + bad:,} is outside the field")
+
+    share_out(check, len(values), _VALUES_FOR_A_THREAD)
     if to_integers(values[:1]) != [1]:
         raise InputError("signal 0 is not the constant 1")

@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 from engine.cores import share_out
 
-PIECE_BYTES = 2**21
-"""Stored jobs hold the hashes of pieces of this size."""
-_READ_BY_A_THREAD = 2**23
+SMALLEST_PIECE, _LARGEST_PIECE = 2**19, 2**21
+_FEWEST_PIECES = 16
 
 ReadAt = Callable[[int, int], bytes | memoryview]
 """Gives so many bytes from an offset, or fewer at the end. Several threads may call it at once."""
@@ -45,8 +44,8 @@ def file_reader(descriptor: int) -> ReadAt:
     return read
 
 
-def hash_whole(read: ReadAt) -> Hashes:
-    if len(piece := read(PIECE_BYTES, 0)) < PIECE_BYTES:
+def hash_whole(read: ReadAt, expected: int) -> Hashes:
+    if len(piece := read(each := _piece_bytes(expected), 0)) < each:
         return Hashes(len(piece), _sha256(piece), [])
     whole, size, pieces = hashlib.sha256(), 0, []
     with ThreadPoolExecutor(1) as beside:
@@ -54,16 +53,16 @@ def hash_whole(read: ReadAt) -> Hashes:
             updated = beside.submit(whole.update, piece)
             pieces.append(_sha256(piece))
             size += len(piece)
-            piece = read(PIECE_BYTES, size)
+            piece = read(each, size)
             updated.result()
     return Hashes(size, whole.hexdigest(), pieces)
 
 
 def hash_pieces(read: ReadAt, size: int) -> Hashes:
     """As `hash_whole`, but a large input has only its pieces hashed, on all the cores."""
-    if size <= PIECE_BYTES:
-        return hash_whole(read)
-    pieces = share_out(lambda part: _sha256(read(part.stop - part.start, part.start)), size, PIECE_BYTES)
+    if size <= (each := _piece_bytes(size)):
+        return hash_whole(read, size)
+    pieces = share_out(lambda part: _sha256(read(part.stop - part.start, part.start)), size, each)
     return Hashes(size, "", pieces)
 
 
@@ -71,7 +70,6 @@ def read_unchanged(descriptor: int, offset: int, hashes: Hashes) -> bytes | None
     """The input that lies at this offset of a file, or None if that is not what was hashed."""
     # A BytesIO lends out its memory to be filled, and then gives it as bytes with no copy.
     data = BytesIO(bytes(hashes.size))
-
     expected = hashes.pieces or [hashes.sha256]
 
     def read(part: slice) -> str | None:
@@ -83,10 +81,20 @@ def read_unchanged(descriptor: int, offset: int, hashes: Hashes) -> bytes | None
                 filled += count
             return _sha256(piece) if expected[0] else ""
 
-    if not expected[0]:
-        return None if None in share_out(read, hashes.size, _READ_BY_A_THREAD) else data.getvalue()
-    found = share_out(read, hashes.size, PIECE_BYTES if hashes.pieces else hashes.size)
-    return data.getvalue() if found == expected else None
+    if expected[0]:
+        is_same = share_out(read, hashes.size, _power_of_two(hashes.size, len(expected))) == expected
+    else:
+        is_same = None not in share_out(read, hashes.size, _piece_bytes(hashes.size))
+    return data.getvalue() if is_same else None
+
+
+def _piece_bytes(size: int) -> int:
+    return min(max(SMALLEST_PIECE, _power_of_two(size, _FEWEST_PIECES)), _LARGEST_PIECE)
+
+
+def _power_of_two(size: int, pieces: int) -> int:
+    """The least in which so many pieces hold the size. So a stored job's count of pieces gives their size."""
+    return 1 << max((size - 1) // pieces, 0).bit_length()
 
 
 def _sha256(data: bytes | memoryview) -> str:

@@ -213,7 +213,7 @@ def _hash_file(name: str, path: Path, folders: Folders, room: int, must_last: bo
 
 
 def _hash(read: ReadAt, size: int, must_last: bool) -> Hashes:
-    return hash_whole(read) if must_last else hash_pieces(read, size)
+    return hash_whole(read, size) if must_last else hash_pieces(read, size)
 
 
 def _open_regular(path: Path) -> BufferedReader:

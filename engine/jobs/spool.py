@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from engine.files import anonymous_file, sync_folder
+from engine.huge_pages import HUGE_PAGE_BYTES, copy_on_all_cores, file_size_for, map_whole
 from engine.jobs.payload import JobInputs, Payload
-from engine.memory_files import HUGE_PAGE_BYTES, copy_on_all_cores, map_whole
 
 _NAME_BYTES = 16
 
@@ -83,8 +83,8 @@ class MemorySpool:
 def in_memory(payload: Payload, parts: Sequence[bytes]) -> Iterator[JobInputs]:
     """Puts inline inputs in an anonymous file, which workers open through this process's /proc entry."""
     with os.fdopen(anonymous_file("cuzk-input"), "wb") as file:
-        if (size := sum(map(len, parts))) > HUGE_PAGE_BYTES // 2:
-            file.truncate(size + -size % HUGE_PAGE_BYTES)
+        if (size := sum(map(len, parts))) > HUGE_PAGE_BYTES:
+            file.truncate(file_size_for(size))
             _copy(parts, map_whole(file.fileno()))
         else:
             file.writelines(parts)

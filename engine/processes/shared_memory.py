@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from engine.curves import SCALAR_BYTES, SCALAR_WORDS
 from engine.files import anonymous_file
-from engine.memory_files import map_whole
+from engine.huge_pages import file_size_for, map_whole
 from engine.r1cs.circuit import Circuit
 from engine.r1cs.witness import Witness
 
@@ -33,7 +33,7 @@ class Slot:
     def create(cls, size: int) -> "Slot":
         descriptor = anonymous_file("cuzk-slot")
         try:
-            os.ftruncate(descriptor, size)
+            os.ftruncate(descriptor, file_size_for(size))
         except OSError:
             os.close(descriptor)
             raise
@@ -44,7 +44,7 @@ class Slot:
 
     def map(self) -> NDArray[np.uint8]:
         with open(f"/proc/{self.owner}/fd/{self.descriptor}", "r+b", buffering=0) as file:  # noqa: PTH123
-            return map_whole(file.fileno())
+            return map_whole(file.fileno())[: self.size]
 
 
 def witness_in(memory: NDArray[np.uint8], circuit: Circuit) -> Witness:

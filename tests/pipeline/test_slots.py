@@ -21,7 +21,6 @@ def test_a_slot_is_shared_on_a_python_without_memfd_create(monkeypatch):
 def test_a_mapped_slot_is_whole_and_is_unmapped_with_its_array(monkeypatch, is_old_linux):
     if is_old_linux:
         monkeypatch.setattr(libc, "madvise", lambda *_: -1)
-    monkeypatch.setattr("engine.memory_files._COPIED_BY_A_THREAD", 2**22)
     with closing(Slot.create(5 * 2**21 + 12)) as slot:
         first, data = slot.map(), np.frombuffer(os.urandom(slot.size), np.uint8)
         assert 512 * os.fstat(slot.descriptor).st_blocks >= slot.size

@@ -16,7 +16,7 @@ from engine.config import Jobs
 from engine.errors import InputError
 from engine.jobs.database import StateFolder, StoreError
 from engine.jobs.digests import Digests
-from engine.jobs.hashing import PIECE_BYTES
+from engine.jobs.hashing import SMALLEST_PIECE
 from engine.jobs.messages import JobReport, Priority, State
 from engine.jobs.payload import hash_inputs, read_inputs
 from engine.jobs.records import Entry
@@ -53,7 +53,7 @@ async def test_a_path_is_recorded_and_a_change_to_it_is_noticed(store, tmp_path)
         await task_in(store, "job")
 
 
-@pytest.mark.parametrize("size", [PIECE_BYTES - 1, PIECE_BYTES, 2 * PIECE_BYTES + 1])
+@pytest.mark.parametrize("size", [SMALLEST_PIECE - 1, SMALLEST_PIECE, 2 * SMALLEST_PIECE + 1])
 @pytest.mark.parametrize("must_last", [True, False])
 def test_a_change_to_any_piece_of_a_large_input_is_noticed(tmp_path, size, must_last):
     (path := tmp_path / "c1").write_bytes(data := os.urandom(size - 1) + bytes(1))
@@ -71,7 +71,7 @@ def test_a_change_to_any_piece_of_a_large_input_is_noticed(tmp_path, size, must_
 
 
 def test_an_input_is_read_whole_from_a_file_system_that_gives_little_at_a_time(tmp_path, monkeypatch):
-    (path := tmp_path / "c1").write_bytes(data := os.urandom(PIECE_BYTES + 5000))
+    (path := tmp_path / "c1").write_bytes(data := os.urandom(SMALLEST_PIECE + 5000))
     expected, pread, preadv = (
         hash_inputs(Request("porep", [Inline(data)]), None).digest(),
         os.pread,
@@ -87,7 +87,7 @@ def test_an_input_is_read_whole_from_a_file_system_that_gives_little_at_a_time(t
 async def test_a_large_inputs_digest_is_the_usual_one_wherever_it_can_be_met_again(
     tmp_path, kind, is_temporary
 ):
-    request = Request(kind, [Inline(bytes(2 * PIECE_BYTES))], {"circuit": "c"} if kind == "circom" else {})
+    request = Request(kind, [Inline(bytes(2 * SMALLEST_PIECE))], {"circuit": "c"} if kind == "circom" else {})
     digests = Digests() if kind == "circom" and is_temporary else None
     async with Engine(settings_for(tmp_path), FAKE, is_temporary=is_temporary, digests=digests) as engine:
         assert (await engine.submit(request)).digest == engine.digests.of(hash_inputs(request, None))

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from http import HTTPStatus
-from io import BytesIO
 
 from aiohttp import web
 
 from engine.config import format_size
 from engine.errors import InputError, QueueFullError
+from engine.huge_pages import buffer_of
 from engine.service.connections import IDLE_SECONDS
 from engine.service.http.errors import RequestError
 
@@ -41,8 +41,7 @@ class Bodies:
             self._sizes.pop(call, None)
 
     async def _receive(self, call: object, request: web.Request) -> bytes:
-        # Unlike a bytearray, this becomes bytes with no copy.
-        body, loop = BytesIO(), asyncio.get_running_loop()
+        body, loop = buffer_of(self._sizes[call]), asyncio.get_running_loop()
         try:
             async with asyncio.timeout(IDLE_SECONDS) as stall:
                 while part := await request.content.readany():
@@ -57,6 +56,7 @@ class Bodies:
             ) from None
         except (web.RequestPayloadError, ConnectionError):
             raise InputError("the body is cut short, or its chunks are malformed") from None
+        body.truncate()
         return body.getvalue()
 
     def _reserve(self, call: object, size: int) -> None:

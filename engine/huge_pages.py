@@ -1,8 +1,9 @@
-"""Mapping and filling files that are only in memory, in huge pages where Linux grants them."""
+"""Large buffers and files in memory: in huge pages where Linux grants them, and filled on all the cores."""
 
 import ctypes
 import mmap
 import os
+from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from engine.cores import share_out
 from engine.files import libc
 
 HUGE_PAGE_BYTES = 2**21
-_COPIED_BY_A_THREAD = 2**23
+_COPIED_BY_A_THREAD = 2**20
 # Mapping a page again takes a small share of the time that it takes to make it.
 _MAPPED_BY_A_THREAD = 2**27
 # Python's mmap module lacks these constants of Linux.
@@ -21,6 +22,11 @@ _MAP_FIXED, _MADV_POPULATE_READ, _MADV_COLLAPSE = 0x10, 22, 25
 libc.madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 libc.mmap.argtypes = *libc.madvise.argtypes, ctypes.c_int, ctypes.c_int, ctypes.c_long
 libc.mmap.restype = ctypes.c_void_p
+
+
+def file_size_for(size: int) -> int:
+    """A whole number of huge pages, unless most of one would be wasted."""
+    return size + -size % HUGE_PAGE_BYTES if size > HUGE_PAGE_BYTES // 2 else size
 
 
 def map_whole(descriptor: int) -> NDArray[np.uint8]:
@@ -35,7 +41,7 @@ def map_whole(descriptor: int) -> NDArray[np.uint8]:
             # Linux before 5.14 refuses that call.
             memory[part][:: mmap.PAGESIZE].max()
 
-    share_out(populate, len(memory), _MAPPED_BY_A_THREAD if status.st_blocks else _COPIED_BY_A_THREAD)
+    share_out(populate, len(memory), _MAPPED_BY_A_THREAD if status.st_blocks else HUGE_PAGE_BYTES)
     return memory
 
 
@@ -43,6 +49,15 @@ def copy_on_all_cores(out: NDArray[Any], values: NDArray[Any]) -> None:
     """One core copies at a fraction of the memory's rate."""
     rows = max(1, _COPIED_BY_A_THREAD * len(values) // max(values.nbytes, 1))
     share_out(lambda part: np.copyto(out[part], values[part]), len(values), rows)
+
+
+def buffer_of(size: int) -> BytesIO:
+    """A buffer to write over, which becomes bytes with no copy. A large one is given huge pages."""
+    buffer = BytesIO(bytes(size))
+    if size > HUGE_PAGE_BYTES:
+        address = np.frombuffer(buffer.getbuffer(), np.uint8).ctypes.data
+        libc.madvise(address - address % mmap.PAGESIZE, size, mmap.MADV_HUGEPAGE)
+    return buffer
 
 
 def _map_aligned(descriptor: int, size: int) -> NDArray[np.uint8]:
