@@ -84,8 +84,9 @@ def write_atomically(path: Path, partial: Path | None = None, mode: int = 0o666)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
-    finally:
+    except BaseException:
         partial.unlink(missing_ok=True)
+        raise
 
 
 def sync_folder(folder: Path) -> None:

@@ -39,7 +39,9 @@ class BatchFolder:
 
     def read_proof(self, id: str) -> bytes | None:
         """Raises an InputError if the job's files may not be replaced, since they can be any job's inputs."""
-        for path, output in self._files(id).items():
+        if not any(map(os.path.lexists, files := self._files(id))):
+            return None
+        for path, output in files.items():
             output.check_replaceable(path)
         with suppress(OSError, InputError):
             return read_at_most(self._path / f"{id}.proof", MAX_PROOF_BYTES)
