@@ -111,7 +111,7 @@ class Job:
 
     @property
     def has_work_to_start(self) -> bool:
-        return self.started is None or any(each.step == "queue" for each in self.partitions)
+        return "queue" in [each.step for each in self.partitions] or self.started is None
 
     def report(self, dev: bool) -> JobReport:
         entry, started = self.entry, self.started

@@ -1,6 +1,5 @@
 """A job's inputs: where they are kept, and the digest that says whether two jobs are the same."""
 
-import functools
 import hashlib
 import itertools
 import os
@@ -83,7 +82,8 @@ class JobInputs:
     """All that a worker needs to read a job's inputs."""
 
     payload: Payload
-    spool_folder: Path
+    spool: Path | bytes = field(repr=False)
+    """The folder that holds the payload's spool file, or what such a file would hold."""
     number: int = field(default_factory=itertools.count().__next__)
     """Differs for each, so that a worker can tell the job that it has just parsed from another."""
 
@@ -139,19 +139,19 @@ def task_of(request: Request, catalog: Catalog | None = None) -> Task:
     return (catalog or Catalog.of(Settings())).task(payload.kind, payload.fields, _Sources(payload, read))
 
 
-def read_task(catalog: Catalog, payload: Payload, spool_folder: Path) -> Task:
-    return catalog.task(payload.kind, payload.fields, read_inputs(payload, spool_folder))
+def read_task(catalog: Catalog, payload: Payload, spool: Path | bytes) -> Task:
+    return catalog.task(payload.kind, payload.fields, read_inputs(payload, spool))
 
 
-def read_inputs(payload: Payload, spool_folder: Path) -> Sequence[Source]:
+def read_inputs(payload: Payload, spool: Path | bytes) -> Sequence[Source]:
     spooled = [0, *itertools.accumulate(0 if item.path else item.size for item in payload.inputs)]
-
-    spool_file = spool_folder / (payload.spool or "")
 
     def read(number: int) -> bytes:
         if (item := payload.inputs[number]).path:
             return _read(item, Path(os.fsdecode(item.path)), 0)
-        return _read(item, spool_file, spooled[number])
+        if isinstance(spool, bytes):
+            return spool[spooled[number] : spooled[number + 1]]
+        return _read(item, spool / (payload.spool or ""), spooled[number])
 
     return _Sources(payload, read)
 
@@ -160,7 +160,8 @@ class _Sources(Sequence[Source]):
     """Reads each input when it is first wanted, which for some kinds is not until synthesis."""
 
     def __init__(self, payload: Payload, read: Callable[[int], bytes]) -> None:
-        self._inputs, self._read = payload.inputs, functools.cache(read)
+        self._inputs, self._read = payload.inputs, read
+        self._sources: dict[int, Source] = {}
 
     def __len__(self) -> int:
         return len(self._inputs)
@@ -168,7 +169,9 @@ class _Sources(Sequence[Source]):
     def __getitem__(self, at: Any) -> Any:
         if isinstance(at, slice):
             return [self[number] for number in range(len(self))[at]]
-        return Source(self._inputs[at].name, self._read(at))
+        if (at := range(len(self))[at]) not in self._sources:
+            self._sources[at] = Source(self._inputs[at].name, self._read(at))
+        return self._sources[at]
 
 
 def _read(item: Input, path: Path, offset: int) -> bytes:

@@ -16,6 +16,7 @@ from engine.huge_pages import HUGE_PAGE_BYTES, copy_on_all_cores, file_size_for,
 from engine.jobs.payload import JobInputs, Payload
 
 _NAME_BYTES = 16
+_MOST_SENT_BYTES = 2**15
 
 
 class Spool(Protocol):
@@ -79,9 +80,16 @@ class MemorySpool:
         return in_memory(payload, self._parts.get(payload.spool, ()))
 
 
+def in_memory(payload: Payload, parts: Sequence[bytes]) -> AbstractContextManager[JobInputs]:
+    """Lets workers read inline inputs that are on no disk. Small ones go to a worker with each call."""
+    if sum(map(len, parts)) <= _MOST_SENT_BYTES:
+        return nullcontext(JobInputs(payload, b"".join(parts)))
+    return _in_anonymous_file(payload, parts)
+
+
 @contextmanager
-def in_memory(payload: Payload, parts: Sequence[bytes]) -> Iterator[JobInputs]:
-    """Puts inline inputs in an anonymous file, which workers open through this process's /proc entry."""
+def _in_anonymous_file(payload: Payload, parts: Sequence[bytes]) -> Iterator[JobInputs]:
+    """Workers open the file through this process's /proc entry."""
     with os.fdopen(anonymous_file("cuzk-input"), "wb") as file:
         if (size := sum(map(len, parts))) > HUGE_PAGE_BYTES:
             file.truncate(file_size_for(size))

@@ -200,8 +200,9 @@ class Engine:
         arrived = arrived or clock.now()
         try:
             payload = hashed or await hash_without_blocking(request, folders, self._digest_must_last(request))
+            taking = self._intake.take(request, payload, arrived, may_defer)
             # A job that is in the store must be in the queue too, even if its caller has gone.
-            return await self.tasks.shield("intake", self._intake.take(request, payload, arrived, may_defer))
+            return await (taking if request.is_transient else self.tasks.shield("intake", taking))
         except Exception as error:
             self.note_refusal(request.kind, request.id, as_cuzk_error(error))
             raise

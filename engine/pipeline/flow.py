@@ -59,7 +59,7 @@ async def run_job(
 async def _parse(inputs: JobInputs, executor: Executor, caller: PoolCaller) -> JobShape:
     """No worker is called if the job's fields give its shape, and its circuit is compiled already."""
     if not KINDS[inputs.payload.kind].has_shape_in_inputs:
-        task = read_task(executor.catalog, inputs.payload, inputs.spool_folder)
+        task = read_task(executor.catalog, inputs.payload, inputs.spool)
         if executor.is_loaded(task.circuit_name):
             caller.trace.end_wait()
             with caller.trace.stage("parse", _OWN_LANE):

@@ -96,6 +96,14 @@ class ChildProcess(Generic[W]):
             answer.set_exception(WorkerLostError(f"the {self.name} worker is not running"))
         return answer
 
+    async def settle(self, call: asyncio.Future[Any]) -> None:
+        """Waits until the child has ended a cancelled call, through any number of further cancellations."""
+        for number in [number for number, each in self._calls.items() if each is call]:
+            while number in self._calls:
+                self._calls[number] = asyncio.get_running_loop().create_future()
+                with suppress(asyncio.CancelledError, CuzkError):
+                    await self._calls[number]
+
     def send(
         self, method: Callable[Concatenate[W, P], None], /, *arguments: P.args, **keywords: P.kwargs
     ) -> None:
@@ -214,12 +222,3 @@ class ChildProcess(Generic[W]):
         if was_up and not self._cause_of_end and not is_stopping:
             self._notify("warning", f"The {self.name} worker stopped, with {ending}, and is being replaced")
         return WorkerLostError(text)
-
-
-async def settle(call: asyncio.Future[Any]) -> None:
-    """Waits for a call to end, whatever its outcome, through any number of cancellations."""
-    while not call.done():
-        with suppress(asyncio.CancelledError):
-            await asyncio.wait([call])
-    if not call.cancelled():
-        call.exception()

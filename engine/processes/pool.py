@@ -1,5 +1,7 @@
 """Worker processes that each take one call at a time."""
 
+from __future__ import annotations
+
 import asyncio
 import functools
 from collections.abc import AsyncIterator, Callable
@@ -10,7 +12,7 @@ from engine.concurrency.rank import Waiter
 from engine.concurrency.tasks import Notify, TaskOwner
 from engine.concurrency.waiting import WaitQueue
 from engine.errors import CuzkError
-from engine.processes.parent import ChildProcess, P, R, W, settle
+from engine.processes.parent import ChildProcess, P, R, W
 
 # A call that is no longer wanted may finish within this time, which is cheaper than a new process.
 _GRACE_SECONDS = 0.3
@@ -83,9 +85,9 @@ async def call_or_kill(
     """
     call = worker.call(method, *arguments, **keywords)
     try:
-        return await asyncio.shield(call)
+        return await call
     except asyncio.CancelledError:
         deadline = asyncio.get_running_loop().call_later(_GRACE_SECONDS, worker.kill)
-        await settle(call)
+        await worker.settle(call)
         deadline.cancel()
         raise

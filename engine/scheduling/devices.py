@@ -16,7 +16,7 @@ from engine.groth16.assemble import Sums
 from engine.groth16.plan import Footprint, Plan
 from engine.groth16.prepared_file import FileVersion
 from engine.jobs.job import Partition
-from engine.processes.parent import ChildProcess, settle
+from engine.processes.parent import ChildProcess
 from engine.processes.shared_memory import Slot
 from engine.workers.batching import StageTime
 from engine.workers.device import (
@@ -223,10 +223,10 @@ class Device:
     async def _await_or_abandon(self, call: DeviceCall, answer: asyncio.Future[T]) -> T:
         """Even if cancelled, this returns only when the worker has let go of the slot and the key."""
         try:
-            return await asyncio.shield(answer)
+            return await answer
         except asyncio.CancelledError:
             self.worker.send(DeviceWorker.abandon, call.number)
-            await settle(answer)
+            await self.worker.settle(answer)
             raise
 
     def _heard(self, message: object) -> None:

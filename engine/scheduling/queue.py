@@ -113,7 +113,9 @@ class JobQueue:
         best = self._queued[0]
         if self.opens_only_urgent and not best.entry.priority.is_urgent:
             return None
-        if sum(job.rank < best.rank for job in self.open if job.has_work_to_start) >= self._lookahead:
+        # The jobs that were opened last are the likeliest not to have begun.
+        ahead = (job for job in reversed(self.open) if job.has_work_to_start and job.rank < best.rank)
+        if len(list(itertools.islice(ahead, self._lookahead))) == self._lookahead:
             return None
         self.open.append(self._queued.pop(0))
         return best

@@ -84,7 +84,7 @@ class SynthesisWorker:
             pieces = task.excerpt(partition)
             sent = [Input("input", len(piece), hashlib.sha256(piece).hexdigest(), None) for piece in pieces]
         else:
-            pieces = [source.data for source in read_inputs(payload, inputs.spool_folder)]
+            pieces = [source.data for source in read_inputs(payload, inputs.spool)]
             sent = [replace(item, path=None) for item in payload.inputs]
         return Excerpt(Payload(payload.kind, payload.fields, sent), b"".join(pieces)), public_inputs
 
@@ -101,5 +101,5 @@ class SynthesisWorker:
         if not (last := self._last) or last[0] != inputs.number:
             # The last job is freed first, so that two large inputs are never held together.
             self._last = last = None
-            self._last = last = inputs.number, read_task(self._catalog, inputs.payload, inputs.spool_folder)
+            self._last = last = inputs.number, read_task(self._catalog, inputs.payload, inputs.spool)
         return last[1]

@@ -123,7 +123,8 @@ async def test_a_temporary_engine_keeps_inputs_in_memory_and_few_descriptors(tmp
     stage.set("hold compute")
     async with Engine(settings_for(tmp_path, backend="cpu"), FAKE, is_temporary=True) as engine:
         for number in range(200):
-            await engine.submit(scripted(f"job-{number}"))
+            padded = Inline(scripted(id := f"job-{number}").inline[0].ljust(2**16))
+            await engine.submit(Request("porep", [padded], id=id))
         await until(lambda: stage.read("batch"))
         names = open_files(os.getpid())
         assert 0 < sum("cuzk-input" in name for name in names) < 20

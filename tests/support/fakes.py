@@ -23,6 +23,7 @@ from engine.backends.device import CardMemory, Host
 from engine.curves import BLS12_381
 from engine.errors import DeviceError, DeviceMemoryError, InputError
 from engine.filecoin.circuits import load_circuit
+from engine.jobs.payload import read_inputs
 from engine.jobs.requests import Inline, Request
 from engine.progress import waiting_for_another_process
 from engine.specs import JobShape
@@ -96,7 +97,7 @@ def _crash():
 
 
 def script_bytes(inputs):
-    return (inputs.spool_folder / inputs.payload.spool).read_bytes()
+    return b"".join(source.data for source in read_inputs(inputs.payload, inputs.spool))
 
 
 class FakeSynthesiser(SynthesisWorker):

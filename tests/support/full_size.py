@@ -21,13 +21,13 @@ class ParsingSynthesiser(FakeSynthesiser):
     """Its jobs' proofs are the `fake_proof` of their `fingerprint`."""
 
     def parse(self, inputs):
-        payload, folder = inputs.payload, inputs.spool_folder
+        payload, folder = inputs.payload, inputs.spool
         task = read_task(Catalog.of(Settings()), payload, folder)
         (folder.parent / payload.digest()).write_text(fingerprint(task))
         return JobShape("wpost-2k", task.partitions, task.note)
 
     def synthesise(self, inputs, partition, slot):
-        payload, folder = inputs.payload, inputs.spool_folder
+        payload, folder = inputs.payload, inputs.spool
         script = {
             "tag": (folder.parent / payload.digest()).read_text(),
             "partition": partition,

@@ -42,7 +42,7 @@ async def add(store, request):
 
 async def task_in(store, id):
     async with store.inputs(id) as inputs:
-        return read_task(Catalog.of(Settings()), inputs.payload, inputs.spool_folder)
+        return read_task(Catalog.of(Settings()), inputs.payload, inputs.spool)
 
 
 def query(folder, statement):
