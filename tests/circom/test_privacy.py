@@ -163,7 +163,7 @@ def test_prove_writes_no_input_from_a_pipe(tmp_path):
     )
     environment = os.environ | {"TMPDIR": str(home), "XDG_STATE_HOME": str(home), "PYTHONPATH": str(tmp_path)}
     with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE) as process:
-        process.stdin.write(to_document(job(INPUT.read_bytes())))
+        process.stdin.write(to_document(job(INPUT.read_bytes().ljust(2**16))))
         process.stdin.close()
         wait_for(lambda: any("cuzk-input" in name for name in open_files(process.pid)))
         process.send_signal(signal.SIGKILL)

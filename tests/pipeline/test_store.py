@@ -70,6 +70,15 @@ def test_a_change_to_any_piece_of_a_large_input_is_noticed(tmp_path, size, must_
             read_inputs(payload, tmp_path)[0]
 
 
+@pytest.mark.parametrize("each", [2**19, 2**20, 2**21])
+@pytest.mark.parametrize("size", [2**21, 2**21 + 1, 2**22 - 1])
+def test_a_stored_job_s_pieces_may_be_of_any_size(tmp_path, size, each):
+    (path := tmp_path / "c1").write_bytes(data := os.urandom(size))
+    payload = hash_inputs(Request("porep", [path]), None)
+    payload.inputs[0].pieces = [hashlib.sha256(data[at:][:each]).hexdigest() for at in range(0, size, each)]
+    assert read_inputs(payload, tmp_path)[0].data == data
+
+
 def test_an_input_is_read_whole_from_a_file_system_that_gives_little_at_a_time(tmp_path, monkeypatch):
     (path := tmp_path / "c1").write_bytes(data := os.urandom(SMALLEST_PIECE + 5000))
     expected, pread, preadv = (
