@@ -139,6 +139,21 @@ KERNEL void apply_matrix(u64 count, F* out, const Block* blocks, u32 block_count
   });
 }
 
+// The row of a domain that index i evaluates. A small circuit takes as long as its slowest warp, and long rows
+// tend to lie together. So there a warp's rows are far apart, which in a large circuit would cost more in
+// scattered reads than it gains.
+INLINE u64 row_of(u64 i, u64 domain) {
+#ifdef ON_DEVICE
+  constexpr u32 LARGEST_SPREAD = 1 << 19, LARGEST_TILE = 8192;
+  if (const u32 tile = least<u64>(domain, LARGEST_TILE);
+      domain <= LARGEST_SPREAD && tile >= WARP && !(domain & (domain - 1))) {
+    const u32 within = i & (tile - 1);
+    return i - within + within % WARP * (tile / WARP) + within / WARP;
+  }
+#endif
+  return i;
+}
+
 // a = A · vector and, if it is given, b = B · vector, for two matrices with the same blocks. If `is_nonzero`
 // is given, it receives for each row whether either value is not zero.
 template <class F>
@@ -146,13 +161,14 @@ KERNEL void evaluate_rows(u64 count, F* a, F* b, u8* is_nonzero, const Block* bl
                           const u32* ports, const Coefficient<F>* table, const u32* a_starts,
                           const Term* a_terms, const u32* b_starts, const Term* b_terms, const u32* bits,
                           const u32* base_bits, const Members* wide, const F* values) {
-  each(count, [=](u64 i) {
+  each(count, [=](u64 index) {
+    const u64 i = row_of(index, count);
     const PlacedRow<F> row(i, blocks, block_count, ports, table);
     const Vector<F> vector{bits, base_bits, wide, values};
-    const F of_a = row.times(a_starts, a_terms, vector, is_in_whole_warp(i, count));
+    const F of_a = row.times(a_starts, a_terms, vector, is_in_whole_warp(index, count));
     a[i] = of_a;
     if (!b && !is_nonzero) return;
-    const F of_b = row.times(b_starts, b_terms, vector, is_in_whole_warp(i, count));
+    const F of_b = row.times(b_starts, b_terms, vector, is_in_whole_warp(index, count));
     if (b) b[i] = of_b;
     if (is_nonzero) is_nonzero[i] = !(of_a.is_zero() && of_b.is_zero());
   });
