@@ -24,7 +24,7 @@ from engine.progress import Progress, silent
 Pause = Callable[[], object] | None
 """Called between the steps of a long MSM or NTT on a GPU, while none of it runs. It may block."""
 PendingSum = Callable[[], bytes]
-"""Waits for a sum and gives it encoded. It must be called on the stream on which the sum was started."""
+"""Waits for a sum and gives it encoded. Call it on the stream that started it, or once it has ended."""
 
 SCALAR_BITS = 8 * SCALAR_BYTES
 MAX_POINTS = 2**31

@@ -207,7 +207,10 @@ class Prover:
         if item.is_wanted():
             with device.replayed(self, start, item.wires.numbers, item.wires.bits) as (started, marks):
                 for query, sums in started:
-                    item.sums[query] += [pending() for pending in sums]
+                    # The host finishes each query's sum while the card is still at the later ones.
+                    with device.stream(f"{lane} {query}", urgency):
+                        device.times([marks[f"msm_{query}"][1]])
+                        item.sums[query] += [pending() for pending in sums]
                 item.marks.update(marks)
 
     def _sum_h(self, item: BatchItem, stream: str, urgency: int, meanwhile: Callable[[], None]) -> None:
