@@ -1,16 +1,16 @@
-"""Large buffers and files in memory: in huge pages where Linux grants them, and filled on all the cores."""
+"""Large files in memory: in huge pages where Linux grants them, and filled on all the cores."""
 
 import ctypes
 import mmap
 import os
-from io import BytesIO
+import weakref
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from engine.cores import share_out
-from engine.files import libc
+from engine.files import anonymous_file, libc
 
 HUGE_PAGE_BYTES = 2**21
 _COPIED_BY_A_THREAD = 2**20
@@ -45,19 +45,26 @@ def map_whole(descriptor: int) -> NDArray[np.uint8]:
     return memory
 
 
+class MappedFile(np.ndarray[Any, np.dtype[np.uint8]]):
+    """The bytes of an anonymous file, which other processes can map for as long as this array lasts."""
+
+    descriptor: int
+
+
+def mapped_file(name: str, size: int) -> MappedFile:
+    """Filling mapped huge pages is several times as quick as writing to a file."""
+    with os.fdopen(anonymous_file(name), "wb") as file:
+        file.truncate(file_size_for(size))
+        mapped = map_whole(file.fileno())[:size].view(MappedFile)
+        mapped.descriptor = os.dup(file.fileno())
+    weakref.finalize(mapped, os.close, mapped.descriptor)
+    return mapped
+
+
 def copy_on_all_cores(out: NDArray[Any], values: NDArray[Any]) -> None:
     """One core copies at a fraction of the memory's rate."""
     rows = max(1, _COPIED_BY_A_THREAD * len(values) // max(values.nbytes, 1))
     share_out(lambda part: np.copyto(out[part], values[part]), len(values), rows)
-
-
-def buffer_of(size: int) -> BytesIO:
-    """A buffer to write over, which becomes bytes with no copy. A large one is given huge pages."""
-    buffer = BytesIO(bytes(size))
-    if size > HUGE_PAGE_BYTES:
-        address = np.frombuffer(buffer.getbuffer(), np.uint8).ctypes.data
-        libc.madvise(address - address % mmap.PAGESIZE, size, mmap.MADV_HUGEPAGE)
-    return buffer
 
 
 def _map_aligned(descriptor: int, size: int) -> NDArray[np.uint8]:

@@ -1,5 +1,6 @@
 """The one interface through which the pipeline sees every kind of proof."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Protocol, runtime_checkable
@@ -16,7 +17,11 @@ class Source:
 
     name: str
     """For error messages."""
-    data: bytes = field(repr=False)
+    buffer: bytes | memoryview = field(repr=False)
+
+    @functools.cached_property
+    def data(self) -> bytes:
+        return bytes(self.buffer)
 
 
 @dataclass(frozen=True)

@@ -192,7 +192,9 @@ class CircomTask:
     @property
     def _is_wtns(self) -> bool:
         source = self.inputs[0]
-        return source.data.startswith(wtns.MAGIC.encode()) or source.name.lower().endswith(".wtns")
+        return source.buffer[: len(wtns.MAGIC)] == wtns.MAGIC.encode() or source.name.lower().endswith(
+            ".wtns"
+        )
 
     @functools.cached_property
     def _values(self) -> Scalars:
@@ -200,7 +202,7 @@ class CircomTask:
         curve = curve_of(circuit.field)
         with about(source.name):
             if self._is_wtns:
-                return wtns.read_wtns(source.data, curve, circuit.wires)
+                return wtns.read_wtns(source.buffer, curve, circuit.wires)
             if not (generator := registered.pinned_generator()):
                 raise InputError("not a .wtns file. To prove from an input.json, give the circuit's wasm too")
             from engine.circom.witness import compute_witness

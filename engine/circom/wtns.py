@@ -11,7 +11,7 @@ MAGIC = "wtns"
 _VALUES_FOR_A_THREAD = 2**16
 
 
-def read_wtns(data: bytes, curve: Curve, wires: int) -> Scalars:
+def read_wtns(data: bytes | memoryview, curve: Curve, wires: int) -> Scalars:
     """A view of a .wtns file's values. `curve` and `wires` are those of the key, which the file must fit."""
     file = Container(data, MAGIC)
     header = file.section(1, "header")

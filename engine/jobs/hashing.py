@@ -79,13 +79,10 @@ def read_unchanged(descriptor: int, offset: int, hashes: Hashes) -> bytes | None
                 if not (count := os.preadv(descriptor, [piece[filled:]], offset + part.start + filled)):
                     return None
                 filled += count
-            return _sha256(piece) if expected[0] else ""
+            return _sha256(piece)
 
-    if expected[0]:
-        is_same = share_out(read, hashes.size, _power_of_two(hashes.size, len(expected))) == expected
-    else:
-        is_same = None not in share_out(read, hashes.size, _piece_bytes(hashes.size))
-    return data.getvalue() if is_same else None
+    found = share_out(read, hashes.size, _power_of_two(hashes.size, len(expected)))
+    return data.getvalue() if found == expected else None
 
 
 def _piece_bytes(size: int) -> int:

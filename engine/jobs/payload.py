@@ -17,6 +17,7 @@ from msgspec import Struct
 from engine.catalog import KINDS, Catalog
 from engine.config import Settings
 from engine.errors import InputError, about
+from engine.huge_pages import map_whole
 from engine.jobs.hashing import (
     Hashes,
     ReadAt,
@@ -146,12 +147,16 @@ def read_task(catalog: Catalog, payload: Payload, spool: Path | bytes) -> Task:
 def read_inputs(payload: Payload, spool: Path | bytes) -> Sequence[Source]:
     spooled = [0, *itertools.accumulate(0 if item.path else item.size for item in payload.inputs)]
 
-    def read(number: int) -> bytes:
+    def read(number: int) -> bytes | memoryview:
         if (item := payload.inputs[number]).path:
             return _read(item, Path(os.fsdecode(item.path)), 0)
         if isinstance(spool, bytes):
             return spool[spooled[number] : spooled[number + 1]]
-        return _read(item, spool / (payload.spool or ""), spooled[number])
+        if item.sha256 or item.pieces:
+            return _read(item, spool / (payload.spool or ""), spooled[number])
+        # With nothing to check, a transient job's input is used where it lies.
+        with (spool / (payload.spool or "")).open("r+b", buffering=0) as file:
+            return map_whole(file.fileno())[spooled[number] : spooled[number + 1]].data
 
     return _Sources(payload, read)
 
@@ -159,7 +164,7 @@ def read_inputs(payload: Payload, spool: Path | bytes) -> Sequence[Source]:
 class _Sources(Sequence[Source]):
     """Reads each input when it is first wanted, which for some kinds is not until synthesis."""
 
-    def __init__(self, payload: Payload, read: Callable[[int], bytes]) -> None:
+    def __init__(self, payload: Payload, read: Callable[[int], bytes | memoryview]) -> None:
         self._inputs, self._read = payload.inputs, read
         self._sources: dict[int, Source] = {}
 

@@ -1,5 +1,6 @@
 """Where inline inputs wait for their job's turn: on disk for a service, and in memory for a command."""
 
+import itertools
 import os
 import secrets
 from collections.abc import Iterator, Sequence
@@ -9,12 +10,12 @@ from typing import Protocol
 
 import numpy as np
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
-from engine.files import anonymous_file, sync_folder
-from engine.huge_pages import HUGE_PAGE_BYTES, copy_on_all_cores, file_size_for, map_whole
+from engine.files import sync_folder
+from engine.huge_pages import MappedFile, copy_on_all_cores, mapped_file
 from engine.jobs.payload import JobInputs, Payload
 
+INPUT_FILE_NAME = "cuzk-input"
 _NAME_BYTES = 16
 _MOST_SENT_BYTES = 2**15
 
@@ -80,28 +81,19 @@ class MemorySpool:
         return in_memory(payload, self._parts.get(payload.spool, ()))
 
 
-def in_memory(payload: Payload, parts: Sequence[bytes]) -> AbstractContextManager[JobInputs]:
-    """Lets workers read inline inputs that are on no disk. Small ones go to a worker with each call."""
-    if sum(map(len, parts)) <= _MOST_SENT_BYTES:
-        return nullcontext(JobInputs(payload, b"".join(parts)))
-    return _in_anonymous_file(payload, parts)
-
-
 @contextmanager
-def _in_anonymous_file(payload: Payload, parts: Sequence[bytes]) -> Iterator[JobInputs]:
-    """Workers open the file through this process's /proc entry."""
-    with os.fdopen(anonymous_file("cuzk-input"), "wb") as file:
-        if (size := sum(map(len, parts))) > HUGE_PAGE_BYTES:
-            file.truncate(file_size_for(size))
-            _copy(parts, map_whole(file.fileno()))
-        else:
-            file.writelines(parts)
-            file.flush()
-        yield JobInputs(replace(payload, spool=str(file.fileno())), Path(f"/proc/{os.getpid()}/fd"))
+def in_memory(payload: Payload, parts: Sequence[bytes | MappedFile]) -> Iterator[JobInputs]:
+    """Lets workers read inline inputs that are on no disk. Small ones go to a worker with each call."""
 
+    def in_file(file: MappedFile) -> JobInputs:
+        return JobInputs(replace(payload, spool=str(file.descriptor)), Path(f"/proc/{os.getpid()}/fd"))
 
-def _copy(parts: Sequence[bytes], memory: NDArray[np.uint8]) -> None:
-    """Filling mapped huge pages is several times as quick as writing to the file."""
-    for part in parts:
-        copy_on_all_cores(memory[: len(part)], np.frombuffer(part, np.uint8))
-        memory = memory[len(part) :]
+    if (size := sum(map(len, parts))) <= _MOST_SENT_BYTES:
+        yield JobInputs(payload, b"".join(map(bytes, parts)))
+    elif len(parts) == 1 and isinstance(parts[0], MappedFile):
+        yield in_file(parts[0])
+    else:
+        file = mapped_file(INPUT_FILE_NAME, size)
+        for part, end in zip(parts, itertools.accumulate(map(len, parts)), strict=True):
+            copy_on_all_cores(file[end - len(part) : end], np.frombuffer(part, np.uint8))
+        yield in_file(file)

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -34,14 +35,16 @@ from support.fakes import FAKE, scripted
 from support.http import CIRCUITS, CONFIG, PROVE, TOKEN, failure, script, serving
 from support.paths import ROOT
 from support.sectors import aggregate_job, write_keys
-from support.services import Service, program
+from support.services import Service, open_files, program
 from support.tasks import flip
 
 from cuzk import verify, verify_circom
 from engine.addresses import Tcp
 from engine.config import CircuitFiles
+from engine.huge_pages import HUGE_PAGE_BYTES
 from engine.jobs.orders import HistoryFilter
 from engine.jobs.requests import to_document
+from engine.jobs.spool import INPUT_FILE_NAME
 from engine.pipeline.engine import Engine
 from engine.service.http.api import api_server
 from engine.service.metrics import Metrics
@@ -84,6 +87,21 @@ async def test_signals_or_a_witness_give_a_fresh_proof_under_the_listed_key(tmp_
         theirs = json.loads(fixture.vk.read_text())
         del theirs["vk_alphabeta_12"]
         assert listed[name]["verification_key"] == theirs
+
+
+async def test_a_large_body_is_read_where_it_was_received_and_goes_with_its_call(tmp_path):
+    body = INPUT.read_bytes().rjust(3 * HUGE_PAGE_BYTES + 5)
+    async with serving(tmp_path) as (engine, client):
+        assert (await client.post(PROVE, content=body)).json()["publicSignals"] == PUBLIC
+        assert "damaged" in failure(await client.post(PROVE, content=b"wtns" + bytes(4) + body))[1]
+        _, writer = await asyncio.open_connection(client.base_url.host, client.base_url.port)
+        head = f"POST {PROVE} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body) + 1}\r\n\r\n"
+        writer.write(head.encode() + body)
+        await writer.drain()
+        await until(lambda: any(INPUT_FILE_NAME in name for name in open_files(os.getpid())))
+        writer.close()
+        await until(lambda: not any(INPUT_FILE_NAME in name for name in open_files(os.getpid())))
+        assert len(await engine.history(HistoryFilter())) == 2
 
 
 @pytest.mark.heavy

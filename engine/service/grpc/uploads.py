@@ -62,7 +62,7 @@ async def read_upload(context: Any, must_hash: bool = False) -> Upload:
     check_upload_size(size := int(stated))
     await context.send_initial_metadata([(GO_AHEAD, "1")])
     arrival = Arrival(size)
-    hashing = asyncio.create_task(asyncio.to_thread(hash_whole, arrival.read)) if must_hash else None
+    hashing = asyncio.create_task(asyncio.to_thread(hash_whole, arrival.read, size)) if must_hash else None
     try:
         async with request_time_limit():
             request = await _next_message(context)

@@ -86,7 +86,7 @@ class _Api:
         async with AsyncExitStack() as stack:
             try:
                 self._engine.catalog.check_job("circom", fields)
-                body = await stack.enter_async_context(self._bodies.read(request))
+                body = await stack.enter_async_context(self._bodies.read(request, is_for_workers=True))
             except CuzkError as error:
                 self._engine.note_refusal("circom", None, error)
                 raise

@@ -1,15 +1,18 @@
 """Reading requests' bodies, within limits on their size, their number and their memory."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from http import HTTPStatus
+from typing import cast
 
 from aiohttp import web
 
+from engine.buffers import large_buffer
 from engine.config import format_size
 from engine.errors import InputError, QueueFullError
-from engine.huge_pages import buffer_of
+from engine.huge_pages import HUGE_PAGE_BYTES, mapped_file
+from engine.jobs.spool import INPUT_FILE_NAME
 from engine.service.connections import IDLE_SECONDS
 from engine.service.http.errors import RequestError
 
@@ -26,7 +29,8 @@ class Bodies:
         self._sizes: dict[object, int] = {}
 
     @asynccontextmanager
-    async def read(self, request: web.Request) -> AsyncIterator[bytes]:
+    async def read(self, request: web.Request, is_for_workers: bool = False) -> AsyncIterator[bytes]:
+        """A large body that `is_for_workers` comes as a `MappedFile`, which they read with no copy."""
         if request.headers.get("Content-Encoding", "identity").lower() != "identity":
             raise RequestError(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "send the body without a Content-Encoding")
         if request.content_type == "multipart/form-data":
@@ -35,20 +39,30 @@ class Bodies:
             raise QueueFullError(f"the limit of {MAX_BODIES} calls are under way")
         call = object()
         try:
-            self._reserve(call, request.content_length or 0)
-            yield await self._receive(call, request)
+            self._reserve(call, size := request.content_length or 0)
+            if is_for_workers and size > HUGE_PAGE_BYTES:
+                file = mapped_file(INPUT_FILE_NAME, size)
+                await self._receive(call, request, file.data.__setitem__)
+                yield cast(bytes, file)
+            else:
+                body = large_buffer(size)
+                await self._receive(call, request, lambda _, part: body.write(part))
+                yield body.getvalue()
         finally:
             self._sizes.pop(call, None)
 
-    async def _receive(self, call: object, request: web.Request) -> bytes:
-        body, loop = buffer_of(self._sizes[call]), asyncio.get_running_loop()
+    async def _receive(
+        self, call: object, request: web.Request, keep: Callable[[slice, bytes], object]
+    ) -> None:
+        """Hands on each part with its place. A body that ends before its stated length is an error."""
+        end, loop = 0, asyncio.get_running_loop()
         try:
             async with asyncio.timeout(IDLE_SECONDS) as stall:
                 while part := await request.content.readany():
-                    body.write(part)
+                    keep(slice(end, end := end + len(part)), part)
                     # A body that is sent in chunks states no length.
-                    if body.tell() > self._sizes[call]:
-                        self._reserve(call, body.tell())
+                    if end > self._sizes[call]:
+                        self._reserve(call, end)
                     stall.reschedule(loop.time() + IDLE_SECONDS)
         except TimeoutError:
             raise RequestError(
@@ -56,8 +70,6 @@ class Bodies:
             ) from None
         except (web.RequestPayloadError, ConnectionError):
             raise InputError("the body is cut short, or its chunks are malformed") from None
-        body.truncate()
-        return body.getvalue()
 
     def _reserve(self, call: object, size: int) -> None:
         if size > self._largest:
