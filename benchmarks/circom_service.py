@@ -4,7 +4,8 @@
 
 circom_files.py says what a circuit needs. The bars are for one H100, and for the circuits `sem`, `rsa` and
 `squarings`. Each time is the caller's, up to the verified proof, as the median after a warm-up. A .wtns goes
-both as the body of a call to `cuzk serve`, and by its path to an engine in this process.
+both as the body of a call to `cuzk serve`, and by its path to an engine in this process. It is also a durable
+job of the service, for which the time is the job's own, since its caller could only poll.
 """
 
 import argparse
@@ -33,6 +34,7 @@ WTNS_BARS = {"sem": 0.014, "rsa": 0.022, "squarings": 0.12}
 JSON_BARS = {"rsa": 0.2}
 RATE_BARS = {"sem": 300}
 WARM_UPS = 3
+POLL_SECONDS = 0.05
 # The service starts more synthesis workers under load.
 WARM_UP_SECONDS = 3
 
@@ -45,7 +47,7 @@ class Caller(HTTPConnection):
         self.request("POST" if body else "GET", f"/v1/{path}", body)
         response = self.getresponse()
         answer = json.load(response)
-        if response.status != 200:
+        if response.status not in (200, 202):
             sys.exit(f"{path}: {response.status} {answer}")
         return answer, response.getheader("Cuzk-Job-Id")
 
@@ -58,6 +60,7 @@ class Caller(HTTPConnection):
 
 def write_config(path: Path, circuits: list[Circuit]) -> None:
     lines = [f"preload = {json.dumps([circuit.name for circuit in circuits])}"]
+    lines += [f"jobs.input_folders = {json.dumps([str(circuit.stem.parent) for circuit in circuits])}"]
     for circuit in circuits:
         lines += [f"[circuits.{circuit.name}]", f"zkey = {json.dumps(str(circuit.files.zkey))}"]
         lines += [f"wasm = {json.dumps(str(circuit.files.wasm))}"] if circuit.files.wasm else []
@@ -106,6 +109,20 @@ def over_http(address: str, circuit: Circuit, suffix: str, repeats: int, bar: fl
     return holds(f"{circuit.name}, {suffix} over HTTP", samples, bar)
 
 
+def as_durable_job(address: str, circuit: Circuit, repeats: int) -> None:
+    job, samples = {"kind": "circom", "circuit": circuit.name, "inputs": [str(circuit.wtns)]}, []
+    with closing(Caller(address)) as caller:
+        for number in range(WARM_UPS + repeats):
+            id = f"{circuit.name}-{number}"
+            report, _ = caller.call("jobs", json.dumps(job | {"id": id}).encode())
+            while not report["finished"]:
+                time.sleep(POLL_SECONDS)
+                report, _ = caller.call(f"jobs/{id}")
+            circuit.check(report["public"])
+            samples.append((report["timings"]["total"], report["timings"]))
+    holds(f"{circuit.name}, .wtns as a durable job", samples, None)
+
+
 def rate(address: str, service: psutil.Process, circuit: Circuit, callers: int, seconds: float) -> float:
     """Proofs a second from input.json. The processes' use of their cores shows which of them is the limit."""
     body = circuit.stem.with_suffix(".json").read_bytes()
@@ -142,6 +159,7 @@ def through_the_service(config: Path, circuits: list[Circuit], given: argparse.N
     with running_service(config) as (address, service):
         for circuit in circuits:
             yield over_http(address, circuit, ".wtns", given.repeats, WTNS_BARS.get(circuit.name))
+            as_durable_job(address, circuit, given.repeats)
             if circuit.files.wasm:
                 yield over_http(address, circuit, ".json", given.repeats, JSON_BARS.get(circuit.name))
         for circuit in circuits:
