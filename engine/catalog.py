@@ -35,6 +35,8 @@ def _filecoin_family() -> type["FilecoinFamily"]:
 
 
 class _Kinds(Mapping[str, type[JobSpec]]):
+    """Imports Filecoin's kinds only when one is asked for, since a circom command has no use for them."""
+
     def __getitem__(self, kind: str) -> type[JobSpec]:
         return CircomFamily.kinds.get(kind) or _filecoin_family().kinds[kind]
 

@@ -98,6 +98,8 @@ def _operator(name: str, short: str, long: str) -> dict[str, str]:
 
 
 class _Operators:
+    """Writes the bodies of circom's operators for one prime, by their names."""
+
     def __init__(self, prime: int) -> None:
         self._prime, self._field = prime, Field(prime)
         self._load_both = f"{self._load('x', 'pa')} {self._load('y', 'pb')}"
