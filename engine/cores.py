@@ -54,7 +54,11 @@ def share_out(work: Callable[[slice], T], count: int, each: int) -> list[T]:
     take_slices()
     wait(results)
     held.clear()
-    return [result.result() for result in results]
+    try:
+        return list(map(Future.result, results))
+    finally:
+        # An error's frames refer to this list, and in a cycle they would keep the work's memory.
+        results.clear()
 
 
 @functools.cache

@@ -160,8 +160,7 @@ def _answer_on_thread(number: int, work: Callable[[], Any]) -> None:
             send_to_parent(Answer(number, work(), None))
         except Exception as error:
             shown = as_cuzk_error(error)
-            # An error that came through a future is in a cycle with its frames, which hold a whole witness.
-            traceback.clear_frames(error.__traceback__)
+            _let_go(error)
             send_to_parent(Answer(number, None, shown))
 
     if _idle_threads:
@@ -172,6 +171,15 @@ def _answer_on_thread(number: int, work: Callable[[], Any]) -> None:
         threading.Thread(target=_take_calls, args=[inbox], daemon=True).start()
     except RuntimeError:
         send_to_parent(Answer(number, None, HostError("a fault of the host: cannot start a thread")))
+
+
+def _let_go(error: BaseException) -> None:
+    """An error is in a cycle with its frames. They and the errors behind it hold a whole input or witness."""
+    traceback.clear_frames(error.__traceback__)
+    behind = filter(None, (error.__cause__, error.__context__))
+    error.__cause__ = error.__context__ = None
+    for each in behind:
+        _let_go(each)
 
 
 def _take_calls(inbox: SimpleQueue[Callable[[], None]]) -> None:
