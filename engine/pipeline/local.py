@@ -164,7 +164,10 @@ class LocalExecutor(Executor):
         """Each new synthesis worker comes with a slot, or it would have nowhere to write."""
         pool, ledger = self.pools.synthesis, self._admission.ledger
         more = min(len(pool.queue), most_generator_workers(self.settings, ledger.host_budget) - pool.size)
-        if more > 0 and all(worker.is_up for worker in pool.workers):
+        if more <= 0 or not all(worker.is_up for worker in pool.workers):
+            return
+        # The memory that keys and partitions have been promised is not there for a worker too.
+        if (more := min(more, (ledger.host_budget - ledger.on_host()) // PROCESS_BYTES)) > 0:
             pool.grow(pool.size + more)
             ledger.process_bytes += more * PROCESS_BYTES
             ledger.slots += 0 if self.settings.pipeline.slots else more

@@ -17,6 +17,7 @@ from engine.jobs.requests import Inline, Request
 from engine.jobs.spool import in_memory
 from engine.jobs.store import Store
 from engine.pipeline.engine import Engine
+from engine.scheduling.budget import PROCESS_BYTES
 
 
 @pytest.mark.parametrize("size", [0, 100, 2**16, 3 * HUGE_PAGE_BYTES + 5])
@@ -66,5 +67,23 @@ async def test_a_worker_and_a_slot_are_added_while_work_waits_for_a_wasm(
         await engine.submit(scripted("a", partitions=6))
         await until(lambda: len(stage.read("synthesis")) == workers)
         assert (engine._executor.pools.synthesis.size, engine.status().host.slots) == (workers, 5 + workers)
+        stage.clear("hold synthesis of a")
+        assert (await engine.result("a")).proof == fake_proof("a", 6)
+
+
+@pytest.mark.heavy
+async def test_no_worker_is_added_that_the_budget_has_no_room_for(tmp_path, stage, monkeypatch):
+    monkeypatch.setattr("engine.scheduling.budget.usable_cores", lambda: 8)
+    monkeypatch.setattr("engine.catalog.Catalog.synthesis_bytes", lambda *_: 1)
+    stage.set("hold synthesis of a")
+    async with running(tmp_path, FAKE, backend="cuda", pipeline__synthesis_workers=None) as engine:
+        await engine.preload("wpost-2k")
+        ledger = engine._executor._admission.ledger
+        # This stands for other work that has all but filled the budget.
+        ledger.host_only_bytes = ledger.host_budget - ledger.on_host() - PROCESS_BYTES // 2
+        await engine.submit(scripted("a", partitions=6))
+        await until(lambda: len(stage.read("synthesis")) >= 4)
+        assert ledger.on_host() <= ledger.host_budget
+        assert engine._executor.pools.synthesis.size == 4
         stage.clear("hold synthesis of a")
         assert (await engine.result("a")).proof == fake_proof("a", 6)
