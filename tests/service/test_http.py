@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import httpx
@@ -41,7 +42,7 @@ from support.tasks import flip
 from cuzk import verify, verify_circom
 from engine.addresses import Tcp
 from engine.config import CircuitFiles
-from engine.huge_pages import HUGE_PAGE_BYTES
+from engine.huge_pages import HUGE_PAGE_BYTES, mapped_file
 from engine.jobs.orders import HistoryFilter
 from engine.jobs.requests import to_document
 from engine.jobs.spool import INPUT_FILE_NAME
@@ -102,6 +103,23 @@ async def test_a_large_body_is_read_where_it_was_received_and_goes_with_its_call
         writer.close()
         await until(lambda: not any(INPUT_FILE_NAME in name for name in open_files(os.getpid())))
         assert len(await engine.history(HistoryFilter())) == 2
+
+
+async def test_other_calls_are_answered_while_room_is_made_for_a_large_body(tmp_path, monkeypatch):
+    begun, may_end = threading.Event(), threading.Event()
+
+    def slowly(name, size):
+        begun.set()
+        assert may_end.wait(10)
+        return mapped_file(name, size)
+
+    monkeypatch.setattr("engine.service.http.bodies.mapped_file", slowly)
+    async with serving(tmp_path) as (_, client):
+        call = asyncio.create_task(client.post(PROVE, content=INPUT.read_bytes().rjust(2 * HUGE_PAGE_BYTES)))
+        await until(begun.is_set)
+        assert (await client.get("/v1/live")).status_code == 200
+        may_end.set()
+        assert (await call).status_code == 200
 
 
 @pytest.mark.heavy

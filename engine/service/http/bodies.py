@@ -41,7 +41,8 @@ class Bodies:
         try:
             self._reserve(call, size := request.content_length or 0)
             if is_for_workers and size > HUGE_PAGE_BYTES:
-                file = mapped_file(INPUT_FILE_NAME, size)
+                # Making the pages of the largest body takes tenths of a second, and would hold up every job.
+                file = await asyncio.to_thread(mapped_file, INPUT_FILE_NAME, size)
                 await self._receive(call, request, file.data.__setitem__)
                 yield cast(bytes, file)
             else:
