@@ -1,13 +1,14 @@
 """The forms in which a program can give a job."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from engine.circom.signals import quoted
 from engine.errors import InputError
 from engine.jobs.requests import Request, read_request, split_document, to_request
 
@@ -27,7 +28,29 @@ def read_job(job: Job) -> Request:
     if isinstance(inputs := job.get("inputs"), list | tuple) and any(isinstance(i, _Bytes) for i in inputs):
         raise InputError('inputs: give bytes as {"base64": data}')
     # The document goes through JSON, so that it has the same checks and digest as in a file or a message.
-    return to_request(split_document(to_json(job)), Path.cwd())
+    document = split_document(to_json(job))
+    if isinstance(signals := job.get("signals"), Mapping):
+        for name, value in signals.items():
+            _refuse_misread(str(name), value)
+    return to_request(document, Path.cwd())
+
+
+def _refuse_misread(signal: str, value: object) -> None:
+    """JSON would give a set some order, and turn bytes into base64, which can spell another number."""
+    pending = [value]
+    while pending:
+        if isinstance(value := pending.pop(), int | str):
+            continue
+        if isinstance(value, _Bytes):
+            raise InputError(f"signals: the signal {quoted(signal)} has bytes. Give numbers")
+        if isinstance(value, Set):
+            raise InputError(f"signals: the signal {quoted(signal)} has a set. Give a list, in order")
+        if isinstance(value, Mapping):
+            pending.extend(value.values())
+        elif isinstance(value, list | tuple):
+            pending.extend(value)
+        elif isinstance(value, np.ndarray):
+            pending.append(value.tolist())
 
 
 def to_json(value: object) -> bytes:

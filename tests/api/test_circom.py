@@ -26,6 +26,21 @@ def test_signals_can_be_a_dictionary_and_lose_no_digit():
 
 
 @pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        (b"\xd7\x6d\xf8", "bytes"),  # In base64, "1234".
+        ([[1, 2], (3, bytearray(b"\xd7\x6d\xf8"))], "bytes"),
+        ({"x": np.array([b"\xd7\x6d\xf8"])}, "bytes"),
+        ({6, 5, 4, 3, 2, 1234}, "a set"),
+    ],
+)
+def test_a_signal_that_json_would_change_is_refused(value, cause):
+    with pytest.raises(cuzk.InputError, match=f"^signals: the signal 'trades' has {cause}") as error:
+        cuzk.read_job(job(signals=SIGNALS | {"trades": value}))
+    assert "1234" not in str(error.value)
+
+
+@pytest.mark.parametrize(
     ("document", "cause"),
     [
         (job(), "needs inputs or signals"),
