@@ -1,14 +1,16 @@
 """Making and checking proofs in this process's own engine."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from typing import Any
 
-from cuzk.jobs import Job, read_job
+from cuzk.jobs import Job, read_job, to_json
 from cuzk.settings import load_settings
 from engine.catalog import Catalog
 from engine.concurrency.tasks import first_of
 from engine.config import Settings
+from engine.errors import InputError
 from engine.jobs.messages import JobReport, State, failure_of
 from engine.jobs.payload import task_of
 from engine.jobs.requests import for_verifying
@@ -26,8 +28,12 @@ def prove(job: Job, settings: Settings | None = None) -> JobReport:
     return asyncio.run(run())
 
 
-def verify(job: Job, proof: bytes, settings: Settings | None = None) -> None:
-    """Raises ProofError unless the proof, as it is saved, is valid. Only the verifying key is needed."""
+def verify(job: Job, proof: bytes | Mapping[str, Any], settings: Settings | None = None) -> None:
+    """Raises ProofError unless the proof, saved or a result's, is valid. It needs only the verifying key."""
+    if isinstance(proof, Mapping):
+        proof = to_json(proof)
+    elif not isinstance(proof, bytes | bytearray | memoryview):
+        raise InputError(f"proof: give its bytes or snarkjs's object, and not a {type(proof).__name__}")
     catalog, request = Catalog.of(settings or load_settings()), read_job(job)
     catalog.verify(request.kind, task_of(for_verifying(request), catalog), proof)
 

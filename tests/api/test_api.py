@@ -84,6 +84,13 @@ def test_verify_accepts_a_proof_for_its_own_statement_only():
         cuzk.verify(SECTOR_2K_V1, proof, settings)
 
 
+@pytest.mark.parametrize("form", [str, Path])
+def test_a_proof_s_path_is_a_mistake_and_no_invalid_proof(form):
+    settings = cuzk.load_settings(dev=True, params=DATA / "rust-made")
+    with pytest.raises(cuzk.InputError, match=r"^proof: give its bytes"):
+        cuzk.verify(SECTOR_2K, form(DATA / "rust-made" / "sector-2KiB.proof"), settings)
+
+
 def test_development_keys_are_not_the_default_and_a_failure_leaves_no_worker():
     before = set(psutil.Process().children())
     with pytest.raises(cuzk.InputError, match=r"missing\. Fetch it"):
@@ -105,6 +112,9 @@ def test_a_circom_result_verifies_as_it_is_saved(tmp_path):
     job = {"kind": "circom", "circuit": "solvent", "inputs": [files / "input.json"]}
     result = cuzk.prove(job, settings)
     cuzk.verify(job, result.proof_file, settings)
+    cuzk.verify(job, result.proof, settings)
     swapped = result.proof | {"pi_a": result.proof["pi_c"]}
     with pytest.raises(cuzk.ProofError):
         cuzk.verify(job, json.dumps(swapped).encode(), settings)
+    with pytest.raises(cuzk.ProofError):
+        cuzk.verify(job, swapped, settings)
