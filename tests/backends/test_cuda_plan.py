@@ -12,8 +12,8 @@ from engine.backends.cuda_plan import Planner, Tuning
 from engine.curves import BLS12_381, BN254
 
 GIB = 2**30
-H100 = SimpleNamespace(multiprocessors=132, bandwidth=12.8)
-RTX_4090 = SimpleNamespace(multiprocessors=128, bandwidth=3.1)
+H100 = SimpleNamespace(multiprocessors=132, bandwidth=12.8, is_recording=False)
+RTX_4090 = SimpleNamespace(multiprocessors=128, bandwidth=3.1, is_recording=False)
 GROUPS = [BLS12_381.g1, BLS12_381.g2, BN254.g1, BN254.g2]
 SIZES = st.integers(10, 27).flatmap(lambda bits: st.integers(2**bits, 2 ** (bits + 1)))
 
