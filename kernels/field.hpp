@@ -20,6 +20,15 @@ struct alignas(LIMB_ALIGNMENT) Field {
 
   Limb limb[LIMBS];
 
+#ifndef ON_DEVICE
+  // The compiler's own copy reads two limbs at a time, and so stalls on limbs that were just written singly.
+  constexpr INLINE Field& operator=(const Field& other) {
+    UNROLL for (int i = 0; i < LIMBS; i++)
+      limb[i] = other.limb[i];
+    return *this;
+  }
+#endif
+
   // The constant whose 64-bit words, lowest first, are Words::word(i).
   template <class Words>
   static constexpr INLINE Field of_words() {

@@ -88,8 +88,10 @@ class Buckets {
     }
     Pair<F>& pair = pairs[waiting];
     Affine<F>* const places[] = {&old, &pair.b};
-    pair.a = old;
-    *places[was_held] = point;
+    // These points are not fresh results, so wide copies are quicker than an assignment's single limbs.
+    const Affine<F> given = point;
+    std::memcpy((void*)&pair.a, &old, sizeof old);
+    std::memcpy((void*)places[was_held], &given, sizeof given);
     pair_buckets[waiting] = bucket;
     waiting += was_held;
   }

@@ -75,7 +75,7 @@ void decode_points_from(u64 count, Affine<F>* out, const u8* encoded, const u8* 
       });
     for (u64 i = first; !is_done && i < end; i++) {
       u64 bad = 1;
-      std::memcpy(out + i, encoded + i * sizeof *out, sizeof *out);
+      std::memcpy((void*)(out + i), encoded + i * sizeof *out, sizeof *out);
       decode_points(1, out + i, encoded_b, &bad);
       if (!bad) lower_to(first_bad, i);
     }
