@@ -54,7 +54,7 @@ def compare(reference: str, folder: Path) -> float:
 
     srs, proofs = whole.parameters.srs(1024), b"".join(filter(None, whole.given.values()))
     ratios, most = [], _native.instructions()
-    for instructions in dict.fromkeys([most, _native.limit_instructions(_native.Instructions.ADX)]):
+    for instructions in dict.fromkeys([most, _native.limit_instructions(_native.Instructions.AVX2)]):
         _native.limit_instructions(instructions)
         assert whole.make(b"") == theirs.read_bytes()
         alone = best(lambda: aggregate(srs, proofs, bytes(32), 2).to_bytes())

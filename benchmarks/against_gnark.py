@@ -1,6 +1,6 @@
 """The CPU's MSMs and NTT beside gnark-crypto's, in turns on the same cores. Exits with 1 if a bar is missed.
 
-    python benchmarks/against_gnark.py [--instructions ADX] [--cpu-time] [BITS ...]
+    python benchmarks/against_gnark.py [--instructions AVX2] [--cpu-time] [BITS ...]
 
 It needs Go. Each figure is the median of five runs after a warm-up, and every MSM's result is checked.
 """

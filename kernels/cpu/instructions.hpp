@@ -9,7 +9,7 @@
 #endif
 
 // Each set includes those before it.
-enum class Instructions { PORTABLE, ADX, IFMA };
+enum class Instructions { PORTABLE, ADX, AVX2, IFMA };
 
 inline Instructions best_instructions() {
 #ifdef CUZK_X86
@@ -17,8 +17,8 @@ inline Instructions best_instructions() {
   if (__get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & bit_BMI2) && (b & bit_ADX)) {
     // Unlike CPUID alone, this also checks that the operating system saves the wide registers.
     __builtin_cpu_init();
-    const bool has_ifma = __builtin_cpu_supports("avx512ifma") && __builtin_cpu_supports("avx512dq");
-    return has_ifma ? Instructions::IFMA : Instructions::ADX;
+    if (__builtin_cpu_supports("avx512ifma") && __builtin_cpu_supports("avx512dq")) return Instructions::IFMA;
+    return __builtin_cpu_supports("avx2") ? Instructions::AVX2 : Instructions::ADX;
   }
 #endif
   return Instructions::PORTABLE;

@@ -4,6 +4,7 @@
 // move elements that lie `stride` elements apart.
 #pragma once
 
+#include "avx2.hpp"
 #include "ifma.hpp"
 
 namespace cpu {
@@ -20,44 +21,12 @@ struct OneLane {
   static INLINE void store(F* first, u64, const F& value) { *first = value; }
 };
 
-#ifdef CUZK_X86
-template <class F>
-struct EightLanes {
-  using Value = ifma::Eight<F>;
-  static constexpr u32 WIDTH = ifma::LANES;
-
-  static INLINE Value broadcast(const F& value) { return Value::broadcast(value); }
-  static INLINE Value load(const F* first, u64 stride) { return Value::load(first, stride); }
-  static INLINE void store(F* first, u64 stride, const Value& value) { value.store(first, stride); }
-};
-
-template <class F>
-struct EightLanes<Quadratic<F>> {
-  using Part = ifma::Eight<F>;
-  using Value = Quadratic<Part>;
-  static constexpr u32 WIDTH = ifma::LANES;
-
-  static INLINE Value load(const Quadratic<F>* first, u64 stride) {
-    return {Part::load(&first->c0, 2 * stride), Part::load(&first->c1, 2 * stride)};
-  }
-
-  static INLINE void store(Quadratic<F>* first, u64 stride, const Value& value) {
-    value.c0.store(&first->c0, 2 * stride), value.c1.store(&first->c1, 2 * stride);
-  }
-};
-
-// All of the work is inlined here, and so is compiled for IFMA though its own source does not ask for it.
-template <class F, class Work>
-WITH_IFMA __attribute__((flatten)) void on_eight_lanes(Work work) {
-  work(EightLanes<F>{});
-}
-#endif
-
 // Calls `work` with the widest lanes that the processor has.
 template <class F, class Work>
 INLINE void on_lanes(Work work) {
 #ifdef CUZK_X86
-  if (instructions >= Instructions::IFMA) return on_eight_lanes<F>(work);
+  if (instructions >= Instructions::IFMA) return ifma::on_lanes<F>(work);
+  if (instructions >= Instructions::AVX2) return avx2::on_lanes<F>(work);
 #endif
   work(OneLane<F>{});
 }

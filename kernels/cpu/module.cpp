@@ -85,6 +85,7 @@ NB_MODULE(_native, module) {
   nb::enum_<Instructions>(module, "Instructions")
       .value("PORTABLE", Instructions::PORTABLE)
       .value("ADX", Instructions::ADX)
+      .value("AVX2", Instructions::AVX2)
       .value("IFMA", Instructions::IFMA);
   module.def("limit_instructions",
              [](Instructions most) { return instructions = std::min(most, best_instructions()); });

@@ -238,20 +238,11 @@ OUTLINE Dodecic<Curve> easy_part(Dodecic<Curve> f) {
   return f.frobenius().frobenius() * f;
 }
 
-// The product of a few pairings, in which no point is the identity.
-template <class Curve, class Fq>
-Dodecic<Curve> short_product(OneLane<Fq> lanes, const std::vector<Affine<Fq>>& ps,
-                             const std::vector<Affine<Quadratic<Fq>>>& qs) {
-  Dodecic<Curve> f = Dodecic<Curve>::one();
-  add_miller_loops(lanes, &f, ps.data(), 1, ps.size(), qs.data(), qs.size());
-  return Curve::hard_part(easy_part(f));
-}
-
 #ifdef CUZK_X86
 // The lines of four pairs are made at once, and each multiplies one value that is spread over all the lanes.
 template <class Curve, class Fq>
-Dodecic<Curve> short_product(EightLanes<Fq>, std::vector<Affine<Fq>> ps,
-                             std::vector<Affine<Quadratic<Fq>>> qs) {
+WITH_IFMA __attribute__((flatten)) Dodecic<Curve> spread_product(std::vector<Affine<Fq>> ps,
+                                                                 std::vector<Affine<Quadratic<Fq>>> qs) {
   static_assert(std::is_same_v<Curve, bn254::Pairing>, "the lines of another twist have other powers of w");
   using Four = ifma::Four<Fq>;
   const u64 count = ps.size();
@@ -277,6 +268,18 @@ Dodecic<Curve> short_product(EightLanes<Fq>, std::vector<Affine<Fq>> ps,
 }
 #endif
 
+// The product of a few pairings, in which no point is the identity.
+template <class Curve, class Fq>
+Dodecic<Curve> short_product(const std::vector<Affine<Fq>>& ps,
+                             const std::vector<Affine<Quadratic<Fq>>>& qs) {
+#ifdef CUZK_X86
+  if (instructions >= Instructions::IFMA) return spread_product<Curve>(ps, qs);
+#endif
+  Dodecic<Curve> f = Dodecic<Curve>::one();
+  add_miller_loops(OneLane<Fq>{}, &f, ps.data(), 1, ps.size(), qs.data(), qs.size());
+  return Curve::hard_part(easy_part(f));
+}
+
 // *verdict = whether the pairings of ps[i] and qs[i], which must be in the subgroups, multiply to 1.
 template <class Curve, class Fq = typename Curve::Fq>
 void pairing_check(u8* verdict, const Affine<Fq>* ps, const Affine<Quadratic<Fq>>* qs, u64 count) {
@@ -284,9 +287,7 @@ void pairing_check(u8* verdict, const Affine<Fq>* ps, const Affine<Quadratic<Fq>
   std::vector<Affine<Quadratic<Fq>>> kept_qs;
   for (u64 i = 0; i < count; i++)
     if (!ps[i].is_identity() && !qs[i].is_identity()) kept_ps.push_back(ps[i]), kept_qs.push_back(qs[i]);
-  const Dodecic<Curve> one = Dodecic<Curve>::one();
-  Dodecic<Curve> f;
-  on_lanes<Fq>([&](auto lanes) { f = short_product<Curve>(lanes, kept_ps, kept_qs); });
+  const Dodecic<Curve> one = Dodecic<Curve>::one(), f = short_product<Curve>(kept_ps, kept_qs);
   *verdict = !std::memcmp(&f, &one, sizeof f);
 }
 

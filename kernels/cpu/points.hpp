@@ -22,6 +22,12 @@ struct Endomorphism<cpu::ifma::Eight<F>> : Endomorphism<F> {};
 
 template <class F>
 struct Endomorphism<Quadratic<cpu::ifma::Eight<F>>> : Endomorphism<Quadratic<F>> {};
+
+template <class F>
+struct Endomorphism<cpu::avx2::Eight<F>> : Endomorphism<F> {};
+
+template <class F>
+struct Endomorphism<Quadratic<cpu::avx2::Eight<F>>> : Endomorphism<Quadratic<F>> {};
 #endif
 
 namespace cpu {

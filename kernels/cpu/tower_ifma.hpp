@@ -33,13 +33,13 @@ class Spread {
   WITH_IFMA explicit Spread(Dodecic<Curve> value) {
     Fq2 spread[ifma::LANES] = {};
     for (int k = 0; k < 6; k++) spread[k] = scaled(value.coefficient(k), scale());
-    lanes = EightLanes<Fq2>::load(spread, 1);
+    lanes = ifma::Lanes<Fq2>::load(spread, 1);
   }
 
   IFMA_OUTLINE Dodecic<Curve> gathered() const {
     static const Fq inverse_scale = scale().inverse();
     Fq2 spread[ifma::LANES];
-    EightLanes<Fq2>::store(spread, 1, scaled(lanes, Part::broadcast(inverse_scale)));
+    ifma::Lanes<Fq2>::store(spread, 1, scaled(lanes, Part::broadcast(inverse_scale)));
     Dodecic<Curve> value;
     for (int k = 0; k < 6; k++) value.coefficient(k) = spread[k];
     return value;
