@@ -89,7 +89,8 @@ def parse_tcp(text: str) -> Tcp:
         r"(?:\[([0-9A-Fa-f:.]+)\]|((?:[\w-]{1,63}\.)*[\w-]{1,63})):([0-9]{1,5})", text, re.ASCII
     )
     if not match or int(match[3]) >= 2**16:
-        raise InputError(f"{text[:200]!r} is not HOST:PORT, such as 127.0.0.1:9820")
+        port = text if re.fullmatch("[0-9]{1,4}", text) else 9820
+        raise InputError(f"{text[:200]!r} is not HOST:PORT, such as 127.0.0.1:{port}")
     return Tcp(match[1] or match[2], int(match[3]))
 
 

@@ -46,7 +46,7 @@ def occupied_device(name: str, histories: list[list[float]]) -> Bottleneck:
     elif (share := sum(recent) / len(recent)) >= FULL_USE:
         why = f"The {name} is {share:.0%} busy, as it should be. More hardware would be faster."
     else:
-        why = f"The {name} has work, but has lately been only {share:.0%} busy."
+        why = f"The {name} has work, but was only {share:.0%} busy over the last {RECENT_SECONDS} s."
     return Bottleneck("device", why, None)
 
 

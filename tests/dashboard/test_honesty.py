@@ -126,7 +126,11 @@ async def test_readings_that_a_card_lacks_are_not_zero():
     ("history", "answer", "sentence"),
     [
         ([0.1] * 20 + [0.9] * 10, "✓ the GPU itself", "The GPU is 90% busy, as it should be."),
-        ([1.0] * 20 + [0.3] * 10, "▲ the GPU, underused", "has work, but has lately been only 30% busy."),
+        (
+            [1.0] * 20 + [0.3] * 10,
+            "▲ the GPU, underused",
+            "has work, but was only 30% busy over the last 10 s.",
+        ),
         ([], "? the GPU, use unknown", "There is no reading of its use."),
     ],
 )

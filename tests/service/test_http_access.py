@@ -51,7 +51,10 @@ async def test_bodies_have_limits_of_size_number_memory_and_time(tmp_path, stage
         calls.append(asyncio.create_task(client.post(PROVE, content=script("b"))))
         await until(lambda: len(engine.list_jobs(9)) == 4)
         monkeypatch.setattr(bodies, "MAX_BODIES", 4)
-        assert failure(await client.post(PROVE, content=b"{}")) == (429, "the limit of 4 calls are under way")
+        assert failure(await client.post(PROVE, content=b"{}")) == (
+            429,
+            "4 calls are under way, which is the limit",
+        )
         for call in calls:
             call.cancel()
 

@@ -36,7 +36,7 @@ class Bodies:
         if request.content_type == "multipart/form-data":
             raise RequestError(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "send the file as the body, not in a form")
         if len(self._sizes) >= MAX_BODIES:
-            raise QueueFullError(f"the limit of {MAX_BODIES} calls are under way")
+            raise QueueFullError(f"{MAX_BODIES} calls are under way, which is the limit")
         call = object()
         try:
             self._reserve(call, size := request.content_length or 0)
