@@ -17,8 +17,11 @@ def large_buffer(size: int) -> BytesIO:
     buffer = BytesIO(bytes(size))
     if size >= _HUGE_FROM_BYTES:
         with buffer.getbuffer() as view:
-            address = ctypes.addressof(ctypes.c_char.from_buffer(view))
-        start = address - address % mmap.PAGESIZE
-        # Where Linux refuses, the pages stay small.
-        libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(address + size - start), mmap.MADV_HUGEPAGE)
+            prefer_huge_pages(ctypes.addressof(ctypes.c_char.from_buffer(view)), size)
     return buffer
+
+
+def prefer_huge_pages(address: int, size: int) -> None:
+    """For private memory that is still untouched. Where Linux refuses, the pages stay small."""
+    start = address - address % mmap.PAGESIZE
+    libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(address + size - start), mmap.MADV_HUGEPAGE)

@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import itertools
-import mmap
 import platform
 import re
 import struct
@@ -17,6 +16,7 @@ from typing import Any
 import numpy as np
 import wasmtime
 
+from engine.buffers import prefer_huge_pages
 from engine.cache import cached, hash_sources
 from engine.circom.alarm import Alarm
 from engine.circom.field_library import with_quick_field
@@ -237,13 +237,13 @@ class Run:
         return memoryview(self._bulk_copy["memory"].get_buffer_ptr(self._store)).cast("B")
 
     def _ask_for_huge_pages(self) -> None:
-        """A large circuit would otherwise spend a third of its time in page faults. Linux may refuse."""
+        """A large circuit would otherwise spend a third of its time in page faults."""
         memory = self._exports.get("memory")
         if (
             isinstance(memory, wasmtime.Memory)
             and (size := memory.data_len(self._store)) >= _LEAST_FOR_HUGE_PAGES
         ):
-            ctypes.CDLL(None).madvise(memory.data_ptr(self._store), ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
+            prefer_huge_pages(ctypes.addressof(memory.data_ptr(self._store).contents), size)
 
     @contextmanager
     def _instantiating(self) -> Iterator[None]:

@@ -33,7 +33,8 @@ MAX_INPUT_BYTES = 2**30
 MAX_DOCUMENT_BYTES = 2**30
 ABRIDGED_FROM_BYTES = 2**24
 """A smaller file is always read whole, which takes little time."""
-_END_BYTES = 4096
+END_BYTES = 4096
+"""How much of each end of a larger one is read."""
 _LONGEST_FIELD = 4096
 _MOST_FIELDS = 100
 _SCANNED_AT_ONCE = 2**18
@@ -171,7 +172,7 @@ def _abridged(kind: str, path: Path) -> bytes | None:
     with suppress(OSError):
         if path.is_file() and ABRIDGED_FROM_BYTES <= (size := path.stat().st_size) <= MAX_INPUT_BYTES:
             with path.open("rb") as file:
-                head, tail = (os.pread(file.fileno(), _END_BYTES, at) for at in (0, size - _END_BYTES))
+                head, tail = (os.pread(file.fileno(), END_BYTES, at) for at in (0, size - END_BYTES))
             return KINDS[kind].abridged(head, tail)
     return None
 

@@ -14,6 +14,7 @@ from engine.filecoin.c1 import Bytes32
 from engine.filecoin.c1_ends import end_in, seal_at_start
 from engine.filecoin.seal import SEAL_PROOFS, SealProof, Variant
 from engine.filecoin.sectors import SECTOR_SIZES
+from engine.jobs.requests import ABRIDGED_FROM_BYTES, END_BYTES
 from engine.service.grpc.client import ServiceClient
 from engine.service.grpc.uploads import MAX_UPLOAD_BYTES
 
@@ -25,7 +26,7 @@ _LEADING_ID = re.compile(rb'\s*\{\s*"id"\s*:\s*(0|[1-9][0-9]{0,19})\s*[,}]')
 _LEADING_NAME = re.compile(rb'\{"registered_proof":"(\w{1,60})"')
 _BEFORE_C1 = re.compile(rb'\{"id":[0-9]{1,20},"task":\{"c1out":')
 _STAND_IN = b'"the C1 output"'
-LONG_LINE_BYTES, _END_BYTES = 2**24, 4096
+LONG_LINE_BYTES = ABRIDGED_FROM_BYTES
 _MOST_ARRAYS = 64
 # The registered proofs of an update have the names of the first version of the seal.
 _UPDATE_PROOFS = {SealProof(Variant.V1, size).name: number for number, size in enumerate(SECTOR_SIZES)}
@@ -112,8 +113,8 @@ class SealTask:
         """Parses only what surrounds a long C1 output. The service parses that, and fails a malformed one."""
         if len(line) < LONG_LINE_BYTES or not (before := _BEFORE_C1.match(line)):
             return None
-        start, tail_start = before.end(), len(line) - _END_BYTES
-        proof, within_tail = seal_at_start(line[start : start + _END_BYTES]), end_in(line[tail_start:])
+        start, tail_start = before.end(), len(line) - END_BYTES
+        proof, within_tail = seal_at_start(line[start : start + END_BYTES]), end_in(line[tail_start:])
         if proof and within_tail:
             end = tail_start + within_tail
             with suppress(InputError):
