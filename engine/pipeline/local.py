@@ -175,10 +175,11 @@ class LocalExecutor(Executor):
     def _devices_changed(self) -> None:
         if (devices := len(self.supervisor.devices)) != self._sized_for:
             self._sized_for = devices
-            self.pools.grow(synthesis_workers(self.settings, devices), devices)
-            self._admission.ledger.process_bytes = process_bytes(
-                self.settings, self.supervisor.is_cuda, devices
-            )
+            # Workers that were added under load never stop, and so stay in the budget.
+            added = max(self.pools.synthesis.size - (usual := synthesis_workers(self.settings, devices)), 0)
+            self.pools.grow(usual + added, devices)
+            at_start = process_bytes(self.settings, self.supervisor.is_cuda, devices)
+            self._admission.ledger.process_bytes = at_start + added * PROCESS_BYTES
         self._admission.tidy()
         self._keys.waiting_for_device.wake()
         self._health.announce()
