@@ -1,9 +1,11 @@
 """Large files in memory: in huge pages where Linux grants them, and filled on all the cores."""
 
 import ctypes
+import itertools
 import mmap
 import os
 import weakref
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -59,6 +61,14 @@ def mapped_file(name: str, size: int) -> MappedFile:
         mapped.descriptor = os.dup(file.fileno())
     weakref.finalize(mapped, os.close, mapped.descriptor)
     return mapped
+
+
+def joined_file(name: str, parts: Sequence[Any]) -> MappedFile:
+    """A file of these buffers' bytes, one after another."""
+    file = mapped_file(name, sum(map(len, parts)))
+    for part, end in zip(parts, itertools.accumulate(map(len, parts)), strict=True):
+        copy_on_all_cores(file[end - len(part) : end], np.frombuffer(part, np.uint8))
+    return file
 
 
 def copy_on_all_cores(out: NDArray[Any], values: NDArray[Any]) -> None:

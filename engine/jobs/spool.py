@@ -1,6 +1,5 @@
 """Where inline inputs wait for their job's turn: on disk for a service, and in memory for a command."""
 
-import itertools
 import os
 import secrets
 from collections.abc import Iterator, Sequence
@@ -8,11 +7,10 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from pathlib import Path
 from typing import Protocol
 
-import numpy as np
 from msgspec.structs import replace
 
 from engine.files import sync_folder
-from engine.huge_pages import MappedFile, copy_on_all_cores, mapped_file
+from engine.huge_pages import MappedFile, joined_file
 from engine.jobs.payload import JobInputs, Payload
 
 INPUT_FILE_NAME = "cuzk-input"
@@ -88,12 +86,9 @@ def in_memory(payload: Payload, parts: Sequence[bytes | MappedFile]) -> Iterator
     def in_file(file: MappedFile) -> JobInputs:
         return JobInputs(replace(payload, spool=str(file.descriptor)), Path(f"/proc/{os.getpid()}/fd"))
 
-    if (size := sum(map(len, parts))) <= _MOST_SENT_BYTES:
+    if sum(map(len, parts)) <= _MOST_SENT_BYTES:
         yield JobInputs(payload, b"".join(map(bytes, parts)))
     elif len(parts) == 1 and isinstance(parts[0], MappedFile):
         yield in_file(parts[0])
     else:
-        file = mapped_file(INPUT_FILE_NAME, size)
-        for part, end in zip(parts, itertools.accumulate(map(len, parts)), strict=True):
-            copy_on_all_cores(file[end - len(part) : end], np.frombuffer(part, np.uint8))
-        yield in_file(file)
+        yield in_file(joined_file(INPUT_FILE_NAME, parts))

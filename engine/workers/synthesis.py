@@ -45,6 +45,9 @@ class SynthesisWorker:
     def synthesise(self, inputs: JobInputs, partition: int, slot: Slot) -> list[int]:
         """Writes the witness into the slot, and gives the public inputs, which can cost as much again."""
         task = self._task(inputs)
+        if task.partitions == 1:
+            # No other call is due, and an idle worker must not hold an input that no budget counts.
+            self._last = None
         circuit = self._catalog.circuit(task.circuit_name)
         task.witness(circuit, partition, witness_in(slot.map(), circuit))
         return task.public_inputs(partition)

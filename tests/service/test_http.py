@@ -12,6 +12,7 @@ import threading
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 from msgspec.structs import replace
 from support.circom import (
@@ -103,6 +104,22 @@ async def test_a_large_body_is_read_where_it_was_received_and_goes_with_its_call
         writer.close()
         await until(lambda: not any(INPUT_FILE_NAME in name for name in open_files(os.getpid())))
         assert len(await engine.history(HistoryFilter())) == 2
+
+
+@pytest.mark.parametrize("is_chunked", [False, True])
+async def test_no_worker_keeps_a_large_body_after_its_proof(tmp_path, is_chunked):
+    body = INPUT.read_bytes().rjust(3 * HUGE_PAGE_BYTES + 5)
+
+    async def chunks():
+        yield body[:1000]
+        yield body[1000:]
+
+    async with serving(tmp_path) as (_, client):
+        answer = await client.post(PROVE, content=chunks() if is_chunked else body)
+        assert answer.json()["publicSignals"] == PUBLIC
+        workers = psutil.Process().children()
+        assert workers
+        assert not any(INPUT_FILE_NAME in each.path for worker in workers for each in worker.memory_maps())
 
 
 async def test_other_calls_are_answered_while_room_is_made_for_a_large_body(tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ from aiohttp import web
 from engine.buffers import large_buffer
 from engine.config import format_size
 from engine.errors import InputError, QueueFullError
-from engine.huge_pages import HUGE_PAGE_BYTES, mapped_file
+from engine.huge_pages import HUGE_PAGE_BYTES, joined_file, mapped_file
 from engine.jobs.spool import INPUT_FILE_NAME
 from engine.service.connections import IDLE_SECONDS
 from engine.service.http.errors import RequestError
@@ -48,7 +48,13 @@ class Bodies:
             else:
                 body = large_buffer(size)
                 await self._receive(call, request, lambda _, part: body.write(part))
-                yield body.getvalue()
+                if is_for_workers and body.tell() > HUGE_PAGE_BYTES:
+                    # A body that came in chunks is copied here, since the job would do it on the event loop.
+                    with body:
+                        file = await asyncio.to_thread(joined_file, INPUT_FILE_NAME, [body.getvalue()])
+                    yield cast(bytes, file)
+                else:
+                    yield body.getvalue()
         finally:
             self._sizes.pop(call, None)
 
