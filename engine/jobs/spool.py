@@ -91,4 +91,6 @@ def in_memory(payload: Payload, parts: Sequence[bytes | MappedFile]) -> Iterator
     elif len(parts) == 1 and isinstance(parts[0], MappedFile):
         yield in_file(parts[0])
     else:
-        yield in_file(joined_file(INPUT_FILE_NAME, parts))
+        # The file lasts only as long as this name does.
+        file = joined_file(INPUT_FILE_NAME, parts)
+        yield in_file(file)
