@@ -22,7 +22,8 @@ from engine.jobs.digests import Digests
 from engine.jobs.messages import JobReport, State
 from engine.pipeline.engine import Engine
 from engine.progress import Progress
-from engine.service.batch import SKIPPED, Batch, Item
+from engine.service.batch import SKIPPED, Batch
+from engine.service.batch_list import Item
 
 
 @dataclass

@@ -29,8 +29,8 @@ def batch(
     from cuzk_tui.batches import print_summary, run_batch
     from cuzk_tui.outputs import OutputGuard
     from engine.jobs.outputs import BATCH_RESULTS
-    from engine.service.batch import read_jobs
     from engine.service.batch_folder import RESULTS
+    from engine.service.batch_list import read_jobs
 
     settings, items = options.settings(config, backend=backend, params=params, dev=dev), read_jobs(jobs)
     if not (first := next(items, None)):

@@ -1,11 +1,7 @@
 """Proving a file or folder of jobs into a folder of proofs."""
 
 import asyncio
-import codecs
-import hashlib
-import re
-from collections import deque
-from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,115 +10,23 @@ from typing import Any
 import msgspec
 
 from engine.concurrency.waiting import Changes
-from engine.errors import CuzkError, InputError, UnavailableError, about
-from engine.files import read_lines
+from engine.errors import CuzkError, InputError, UnavailableError
 from engine.jobs.digests import default_id
-from engine.jobs.ids import is_id
 from engine.jobs.messages import JobReport, State
-from engine.jobs.payload import Payload, hash_inputs, is_quick_to_hash
+from engine.jobs.payload import Payload
 from engine.jobs.requests import (
     Request,
-    as_text,
-    id_of,
-    read_request,
-    split_document,
-    to_request,
 )
 from engine.pipeline.engine import Engine
-from engine.service.batch_folder import PUBLIC_SUFFIX, BatchFolder
+from engine.service.batch_folder import BatchFolder
+from engine.service.batch_list import Hashed, Item, hash_ahead
 from engine.specs import Encoded
 
-MAX_LINE_BYTES = 2**27
-"""A line's length is known only by reading it, and this much is read in a moment."""
-_HASHED_AHEAD = 4
 _MOST_CHECKS = 64
 # Inline inputs stay in memory until their jobs end, so a long list is read only as fast as it is proved.
 _MOST_HELD_BYTES, _FEWEST_UNFINISHED = 2**28, 4
-_NOT_JSON_LINES = (b"[", codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_LINGER_SECONDS = 0.03
 SKIPPED = "An earlier run made this proof, and it verifies."
-
-Item = tuple[str, Request | InputError]
-"""A job or why it cannot be read, under the id that it has if it gives none that can be used."""
-Hashed = tuple[Request, Payload] | InputError
-
-
-def read_jobs(source: Path) -> Iterator[Item]:
-    """Reads the jobs one at a time, since inline inputs can be large."""
-    with about(source):
-        yield from _from_folder(source) if source.is_dir() else _from_lines(source)
-
-
-def _from_folder(folder: Path) -> Iterator[Item]:
-    for path in sorted(folder.iterdir()):
-        if (
-            path.suffix.lower() == ".json"
-            and not path.name.startswith(".")
-            and not path.name.endswith(PUBLIC_SUFFIX)
-            and (path.is_file() or not path.exists())
-        ):
-            name = _id_for(path)
-            try:
-                request = read_request(path)
-                yield name, replace(request, id=request.id or name)
-            except InputError as error:
-                yield name, error
-
-
-def _id_for(path: Path) -> str:
-    if is_id(path.stem):
-        return path.stem
-    tag = hashlib.sha256(bytes(Path(path.name))).hexdigest()[:8]
-    return "-".join([*re.findall(r"[A-Za-z0-9]+", path.stem[:50]), tag])
-
-
-def _from_lines(path: Path) -> Iterator[Item]:
-    is_first = True
-    for number, line in read_lines(path, MAX_LINE_BYTES):
-        # Files that were joined have a byte-order mark on later lines too.
-        if not (text := line.removeprefix(codecs.BOM_UTF8).rstrip()):
-            continue
-        if is_first and (text.lstrip() == b"{" or text.lstrip().startswith(_NOT_JSON_LINES)):
-            raise InputError("must be JSON Lines in UTF-8: one whole job document on each line")
-        name, is_first = f"line-{number}", False
-        try:
-            with about(f"{as_text(path)}, line {number}"):
-                document = split_document(text)
-                name = id_of(document) or name
-                item: Request | InputError = to_request(document, path.parent)
-        except InputError as error:
-            item = error
-        yield name, item
-
-
-def _hash(request: Request | InputError) -> Hashed:
-    try:
-        return request if isinstance(request, InputError) else (request, hash_inputs(request, None))
-    except InputError as error:
-        return error
-
-
-async def _hash_ahead(items: Iterator[Item]) -> AsyncGenerator[tuple[str, Hashed], None]:
-    """Gives the jobs in order, hashing several at once, since that can take longer than proving them."""
-    ahead: deque[tuple[str, asyncio.Future[Hashed]]] = deque()
-    failure = None
-    try:
-        while item := await asyncio.to_thread(next, items, None):
-            name, request = item
-            id = name if isinstance(request, InputError) else request.id or name
-            if isinstance(request, Request) and not ahead and is_quick_to_hash(request):
-                yield id, _hash(request)
-                continue
-            ahead.append((id, asyncio.get_running_loop().run_in_executor(None, _hash, request)))
-            # An inline input is held in memory, so nothing more is read until there is room for it.
-            is_held = isinstance(request, Request) and bool(request.inline)
-            while ahead and (is_held or len(ahead) >= _HASHED_AHEAD or ahead[0][1].done()):
-                yield ahead[0][0], await ahead.popleft()[1]
-    except InputError as error:
-        failure = error
-    for id, hashed in ahead:
-        yield id, await hashed
-    if failure:
-        raise failure
 
 
 class Batch:
@@ -136,6 +40,7 @@ class Batch:
         self._proving: dict[asyncio.Task[None], int] = {}
         """The tasks that check an earlier proof or wait for a new one, with their jobs' inline bytes."""
         self._held_bytes = 0
+        self._unwritten: list[JobReport] = []
         self._changes = Changes()
         self._group = asyncio.TaskGroup()
 
@@ -167,7 +72,7 @@ class Batch:
     async def _feed(self, items: Iterator[Item]) -> InputError | None:
         """Gives the error that cut the list short, if one did. The jobs before it are still proved."""
         try:
-            async with aclosing(_hash_ahead(items)) as jobs:
+            async with aclosing(hash_ahead(items)) as jobs:
                 while not self._engine.is_draining and (item := await anext(jobs, None)):
                     await self._begin(*item)
                     await self._changes.until(self._has_room)
@@ -239,13 +144,22 @@ class Batch:
         self._start(self._proving, request, self._collect(id))
 
     async def _collect(self, id: str) -> None:
+        """Results that end together go to a thread together, with the task of the first."""
         report = await self._engine.result(id)
-        if report.proof:
-            try:
-                await asyncio.to_thread(self._folder.write_files, report)
-            except InputError as error:
-                report = msgspec.structs.replace(report, state=State.FAILED, error=str(error))
-        self._record(report)
+        self._unwritten.append(report)
+        if len(self._unwritten) == 1:
+            await asyncio.sleep(_LINGER_SECONDS)
+            reports, self._unwritten = self._unwritten, []
+            for report in await asyncio.to_thread(list, map(self._with_files_written, reports)):
+                self._record(report)
+
+    def _with_files_written(self, report: JobReport) -> JobReport:
+        try:
+            if report.proof:
+                self._folder.write_files(report)
+        except InputError as error:
+            return msgspec.structs.replace(report, state=State.FAILED, error=str(error))
+        return report
 
     def _start(
         self, tasks: dict[asyncio.Task[None], int], request: Request, work: Coroutine[Any, Any, None]

@@ -14,8 +14,8 @@ from engine.errors import InputError
 from engine.files import read_at_most
 from engine.jobs.payload import task_of
 from engine.jobs.requests import MAX_DOCUMENT_BYTES, MAX_INPUT_BYTES, MAX_INPUTS, read_request
-from engine.service.batch import MAX_LINE_BYTES, read_jobs
 from engine.service.batch_folder import MAX_PROOF_BYTES
+from engine.service.batch_list import MAX_LINE_BYTES, read_jobs
 from engine.service.damocles.pipes import LineReader
 from engine.service.damocles.tasks import UpdateTask
 from engine.service.lotus.api_info import parse_api_info

@@ -32,7 +32,7 @@ from engine.groth16.snarkpack.srs import Srs, write_srs
 from engine.jobs.payload import hash_inputs
 from engine.jobs.requests import split_document, to_document, to_request
 from engine.pipeline.engine import Engine
-from engine.service.batch import read_jobs
+from engine.service.batch_list import read_jobs
 from engine.service.damocles.tasks import SealTask, UpdateTask, id_of, response_line
 from engine.service.mqtt.protocol import Reply
 from engine.service.mqtt.responder import Responder

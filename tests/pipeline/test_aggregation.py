@@ -16,7 +16,8 @@ from engine.groth16.snarkpack.prove import memory_for
 from engine.jobs.maintenance import downgrade
 from engine.jobs.messages import Priority, State
 from engine.scheduling.budget import PROCESS_BYTES, process_bytes
-from engine.service.batch import SKIPPED, Batch, read_jobs
+from engine.service.batch import SKIPPED, Batch
+from engine.service.batch_list import read_jobs
 
 JOB, MEMORY = aggregate_job(3), memory_for(3)
 

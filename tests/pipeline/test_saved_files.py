@@ -11,7 +11,7 @@ from engine.config import load_settings
 from engine.errors import InputError
 from engine.jobs.payload import hash_inputs, task_of
 from engine.jobs.requests import read_request
-from engine.service.batch import read_jobs
+from engine.service.batch_list import read_jobs
 
 FIELDS, INPUTS = read_job(WINDOW.read_bytes())
 JOB = FIELDS | {"id": "s-1", "priority": "high", "inputs": ["my proofs/sector 12.bin"]}

@@ -14,7 +14,8 @@ from support.full_size import PARSING
 import cuzk
 from engine.errors import UnavailableError
 from engine.jobs.requests import Inline, Request
-from engine.service.batch import Batch, read_jobs
+from engine.service.batch import Batch
+from engine.service.batch_list import read_jobs
 from engine.service.mqtt.client import connect
 from engine.service.mqtt.protocol import QOS, topic
 
