@@ -4,7 +4,6 @@ Most are one kernel source for both back ends, and are driven from here. A back 
 way to launch those kernels, and its own NTT, MSM and subset sum.
 """
 
-import copy
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -152,7 +151,7 @@ class Backend(ABC):
         return self._with(pause=pause)
 
     def _with(self, **changes: object) -> Self:
-        vars(other := copy.copy(self)).update(changes)
+        vars(other := object.__new__(type(self))).update(vars(self), **changes)
         return other
 
     @abstractmethod

@@ -27,7 +27,6 @@ from engine.errors import InputError
 
 _SOURCES = hash_sources("circom/field_*.py", "circom/wasm_file.py")
 _BULK_COPY = Path(__file__).with_name("bulk_copy.wat").read_text()
-_BULK_IMPORTS = ("readSharedRWMemory", "writeSharedRWMemory", "setInputSignal", "getWitness")
 _INPUT_VALUE = struct.Struct("<III4x32s")
 _BUFFER_VALUES = 5000
 """How many values fit in the memory of bulk_copy.wat."""
@@ -133,18 +132,20 @@ class Run:
         self._store, self._limits, self._location = store, limits, ""
         self._fault: int | None = None
         self._answers, program.runtime.run = program.answers, self
-        self._exports: Mapping[str, Any] = {}
+        self._exports, self._is_instantiated = wasmtime.Linker(program.engine), False
+        """The circuit's. Asking the instance would make a Python object of each, and few are ever used."""
         with self._instantiating():
-            self._exports = program.runtime.linker.instantiate(store, program.module).exports(store)
-            imports = [self._exports[name] for name in _BULK_IMPORTS if name in self._exports]
-            self._bulk_copy: Any = wasmtime.Instance(store, program.bulk_copy, imports).exports(store)
+            circuit = program.runtime.linker.instantiate(store, program.module)
+            self._exports.define_instance(store, "circuit", circuit)
+            self._is_instantiated = True
+            self._bulk_copy: Any = self._exports.instantiate(store, program.bulk_copy).exports(store)
         self._ask_for_huge_pages()
         self.call("init", 0)
         self._early_sizes = None if program.gives_signal_sizes else self._read_early_sizes()
 
     def call(self, name: str, *arguments: int) -> Any:
         try:
-            function = self._exports.get(name)
+            function = self._export(name)
             if isinstance(function, wasmtime.Func):
                 return function(self._store, *arguments)
         except (wasmtime.WasmtimeError, TypeError):
@@ -152,6 +153,11 @@ class Run:
         raise ProgramError(
             f"not a circuit from a current circom 2: it has no function {name} of the usual type"
         )
+
+    def _export(self, name: str) -> object:
+        with suppress(wasmtime.WasmtimeError):
+            return self._exports.get(self._store, "circuit", name)
+        return None
 
     def number(self, name: str, *arguments: int) -> int:
         if not isinstance(result := self.call(name, *arguments), int):
@@ -191,7 +197,7 @@ class Run:
         """
         start = self.number("getSharedRWMemoryStart") + _EARLY_TABLE_OFFSET
         end = start + _EARLY_TABLE_ROWS * _EARLY_TABLE_ROW.size
-        memory = self._exports.get("memory")
+        memory = self._export("memory")
         unknown = ProgramError("not a circuit from a current circom 2: it has no table of its inputs")
         if not isinstance(memory, wasmtime.Memory) or memory.data_len(self._store) < end:
             raise unknown
@@ -238,7 +244,7 @@ class Run:
 
     def _ask_for_huge_pages(self) -> None:
         """A large circuit would otherwise spend a third of its time in page faults."""
-        memory = self._exports.get("memory")
+        memory = self._export("memory")
         if (
             isinstance(memory, wasmtime.Memory)
             and (size := memory.data_len(self._store)) >= _LEAST_FOR_HUGE_PAGES
@@ -258,7 +264,7 @@ class Run:
 
     def note_location(self) -> None:
         """Keeps the template and line of the circuit's first error message, which is the innermost one."""
-        if not self._location and self._exports:
+        if not self._location and self._is_instantiated:
             codes = (self.number("getMessageChar") % 128 for _ in range(_LONGEST_MESSAGE))
             message = bytes(iter(lambda: next(codes, 0), 0)).decode()
             if match := re.search(r"template (\S+?)(?:_\d+)? line: (\d+)", message):

@@ -1,9 +1,6 @@
 """How a proof divides its working memory: among the NTTs' vectors, and then among buffers and MSMs."""
 
-import math
-from fractions import Fraction
-
-from engine.backends.base import Backend
+from engine.backends.base import Backend, ceil_div
 from engine.curves import SCALAR_BYTES
 from engine.groth16.layout import KeyLayout, Query
 from engine.groth16.reductions import Differences
@@ -17,8 +14,8 @@ _LARGEST_BESIDE = 2**23
 _LONGEST_REPLAYED = 2**19
 _INDEX_BYTES = 4
 _ROUNDING = 2**20
-# An MSM's freed arrays leave gaps, up to this share of its memory, in which its later ones may not fit.
-_GAPS = Fraction(1, 16)
+# An MSM's freed arrays leave gaps, up to one byte for so many, in which its later ones may not fit.
+_BYTES_FOR_A_GAP = 16
 
 
 class WorkSizes:
@@ -144,8 +141,8 @@ class Workspace:
 
 
 def _with_gaps(size: int) -> int:
-    return math.ceil(size * (1 + _GAPS))
+    return size + ceil_div(size, _BYTES_FOR_A_GAP)
 
 
 def _without_gaps(size: int) -> int:
-    return math.floor(size / (1 + _GAPS))
+    return size * _BYTES_FOR_A_GAP // (_BYTES_FOR_A_GAP + 1)
