@@ -150,8 +150,7 @@ class Batch:
         if len(self._unwritten) == 1:
             await asyncio.sleep(_LINGER_SECONDS)
             reports, self._unwritten = self._unwritten, []
-            for report in await asyncio.to_thread(list, map(self._with_files_written, reports)):
-                self._record(report)
+            self._record(*await asyncio.to_thread(list, map(self._with_files_written, reports)))
 
     def _with_files_written(self, report: JobReport) -> JobReport:
         try:
@@ -193,6 +192,7 @@ class Batch:
         dev = self._engine.settings.dev
         self._record(JobReport(id=id, state=State.FAILED, error=str(error), fault="input", dev=dev))
 
-    def _record(self, report: JobReport) -> None:
-        self._folder.append(report)
-        self._on_result(report)
+    def _record(self, *reports: JobReport) -> None:
+        self._folder.append(*reports)
+        for report in reports:
+            self._on_result(report)

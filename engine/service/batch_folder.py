@@ -67,11 +67,11 @@ class BatchFolder:
         elif not _holds(path, public):
             _write(path, public)
 
-    def append(self, report: JobReport) -> None:
+    def append(self, *reports: JobReport) -> None:
         with about(self._results), self._results.open("a+b") as file:
             # A run that was killed may have left half a line.
             is_cut = file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"
-            file.write((b"\n" if is_cut else b"") + msgspec.json.encode(report) + b"\n")
+            file.writelines([b"\n" if is_cut else b"", *map(_line, reports)])
 
     def compact(self, is_wanted: Callable[[JobReport], bool]) -> None:
         """Leaves only the latest result of each id, and only if that is wanted."""
@@ -111,7 +111,11 @@ class BatchFolder:
 
     def _write_results(self, reports: list[JobReport]) -> None:
         with about(self._results), write_atomically(self._results) as file:
-            file.writelines(msgspec.json.encode(report) + b"\n" for report in reports)
+            file.writelines(map(_line, reports))
+
+
+def _line(report: JobReport) -> bytes:
+    return msgspec.json.encode(report) + b"\n"
 
 
 def _holds(path: Path, data: bytes) -> bool:

@@ -237,7 +237,7 @@ def test_a_run_sees_nothing_of_the_one_before():
     program = sandbox.Program(Generator.at(SEGMENT.wasm))
 
     def holds_secret(run):
-        memories = bytes(run._exports["memory"].read(run._store)), bytes(run._buffer())
+        memories = bytes(run._export("memory").read(run._store)), bytes(run._buffer())
         return [SECRET.to_bytes(4, "little") in memory for memory in memories]
 
     with program.run(Circom()) as run:
