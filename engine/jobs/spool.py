@@ -3,9 +3,8 @@
 import os
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -18,19 +17,8 @@ _NAME_BYTES = 16
 _MOST_SENT_BYTES = 2**15
 
 
-class Spool(Protocol):
-    """Keeps each job's inline inputs, one after another, under a random name."""
-
-    def write(self, parts: list[bytes]) -> str: ...
-
-    def discard(self, name: str | None) -> None: ...
-
-    def opened(self, payload: Payload) -> AbstractContextManager[JobInputs]:
-        """Lets worker processes read the job's inputs until the block ends."""
-
-
 class DiskSpool:
-    """A folder of files that only this user can read, and that outlast a power cut."""
+    """A file for each job's inline inputs, which only this user can read and which outlasts a power cut."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -54,34 +42,16 @@ class DiskSpool:
             if name:
                 (self.folder / name).unlink()
 
-    def opened(self, payload: Payload) -> AbstractContextManager[JobInputs]:
-        return nullcontext(JobInputs(payload, self.folder))
-
     def names(self) -> set[str]:
         return {file.name for file in self.folder.glob("[0-9a-f]" * 2 * _NAME_BYTES)}
 
 
-class MemorySpool:
-    """Writes nothing to disk, so no input is left behind however the process ends."""
-
-    def __init__(self) -> None:
-        self._parts: dict[str | None, list[bytes]] = {}
-
-    def write(self, parts: list[bytes]) -> str:
-        self._parts[name := secrets.token_hex(_NAME_BYTES)] = parts
-        return name
-
-    def discard(self, name: str | None) -> None:
-        self._parts.pop(name, None)
-
-    def opened(self, payload: Payload) -> AbstractContextManager[JobInputs]:
-        # Only an open job has a file, since a long queue would use up the process's descriptors.
-        return in_memory(payload, self._parts.get(payload.spool, ()))
-
-
 @contextmanager
 def in_memory(payload: Payload, parts: Sequence[bytes | MappedFile]) -> Iterator[JobInputs]:
-    """Lets workers read inline inputs that are on no disk. Small ones go to a worker with each call."""
+    """Lets workers read inline inputs that are on no disk. Small ones go to a worker with each call.
+
+    Only an open job has a file, since a long queue would use up the process's descriptors.
+    """
 
     def in_file(file: MappedFile) -> JobInputs:
         return JobInputs(replace(payload, spool=str(file.descriptor)), Path(f"/proc/{os.getpid()}/fd"))

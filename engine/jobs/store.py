@@ -6,7 +6,7 @@ import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -37,7 +37,7 @@ from engine.jobs.records import (
     write_kept,
     write_result,
 )
-from engine.jobs.spool import MemorySpool, Spool, in_memory
+from engine.jobs.spool import in_memory
 
 T = TypeVar("T")
 _Change = Callable[[sqlite3.Connection], list[str | None]]
@@ -77,12 +77,13 @@ class Store:
         With `keeps_undelivered`, a result outlasts `keep_results` until it is marked as delivered.
         """
         self._is_on_disk, self._folder = folder is not None, StateFolder(folder or Path("memory"))
-        self._spool: Spool = self._folder.spool if folder else MemorySpool()
+        self._spool = self._folder.spool
         self._limits, self._notify, self._keeps_undelivered = limits, notify, keeps_undelivered
         self._thread = ThreadPoolExecutor(1, "store") if folder else _CallersThread()
         self._commits = GroupCommit[_Change](self._thread, self._commit_group)
         self._resources = ExitStack()
-        self._transient: dict[str, tuple[Payload, list[bytes]]] = {}
+        self._in_memory: dict[str, tuple[Payload, list[bytes]]] = {}
+        """The unfinished jobs that need not outlast the process. They have no row and no spool file."""
         self._gone: set[str] = set()
         """Deleted spool files that rows of `kept` still name. The next commit drops those rows."""
         self._is_closed = False
@@ -119,9 +120,16 @@ class Store:
     # Unfinished jobs
 
     async def add(self, entry: Entry, payload: Payload, inline: list[bytes]) -> None:
-        """Replaces any result under the same id. A transient job, whose id is new, is kept in memory."""
-        if entry.is_transient:
-            self._transient[entry.id] = payload, inline
+        """Replaces any result under the same id. A transient job's id is always new."""
+
+        def drop_result(db: sqlite3.Connection) -> list[str | None]:
+            db.execute("DELETE FROM results WHERE id = ?", (entry.id,))
+            return []
+
+        if entry.is_transient or not self._is_on_disk:
+            if not entry.is_transient:
+                await self._write(drop_result)
+            self._in_memory[entry.id] = payload, inline
             return
 
         def write() -> None:
@@ -129,17 +137,15 @@ class Store:
             payload.spool = self._spool.write(inline)
 
         def insert(db: sqlite3.Connection) -> list[str | None]:
-            db.execute("DELETE FROM results WHERE id = ?", (entry.id,))
+            drop_result(db)
             write_job(db, JobRow.of(entry, payload))
             return _delete(db, "kept", [entry.id])
 
         async def attempt() -> None:
             try:
-                if inline and self._is_on_disk:
+                if inline:
                     # Another thread writes the inputs, so that a large one does not hold up others' results.
                     await asyncio.to_thread(self._guarded, write)
-                elif inline:
-                    write()
                 await self._write(insert)
             except StoreError:
                 self._spool.discard(payload.spool)
@@ -156,15 +162,14 @@ class Store:
     @asynccontextmanager
     async def inputs(self, id: str) -> AsyncIterator[JobInputs]:
         """Lets workers read the job's inputs until the block ends."""
-        if id in self._transient:
-            opened: AbstractContextManager[JobInputs] = in_memory(*self._transient[id])
+        if id in self._in_memory:
+            with in_memory(*self._in_memory[id]) as inputs:
+                yield inputs
         else:
             row = await self._run(lambda: self._job(id))
             if not (payload := row and row.decoded_payload()):
                 raise InputError("its record in the job store is damaged. Send the job again")
-            opened = self._spool.opened(payload)
-        with opened as inputs:
-            yield inputs
+            yield JobInputs(payload, self._spool.folder)
 
     async def reschedule(self, id: str, priority: Priority, deadline: float | None) -> None:
         def update(db: sqlite3.Connection) -> list[str | None]:
@@ -178,14 +183,14 @@ class Store:
 
     async def finish(self, report: JobReport) -> None:
         """Saves the result. The job's inputs are deleted, unless they may be kept for running it again."""
-        is_transient = self._transient.pop(report.id, None) is not None
+        was_in_memory = self._in_memory.pop(report.id, None) is not None
 
         def move(db: sqlite3.Connection) -> list[str | None]:
             db.execute(
                 "DELETE FROM results WHERE number <= ? - ? AND (delivered OR NOT ?)",
                 (write_result(db, report), self._limits.keep_results, self._keeps_undelivered),
             )
-            if is_transient:
+            if was_in_memory:
                 return []
             row = self._job(report.id) if report.state == State.FAILED else None
             unused = _delete(db, "jobs", [report.id])
@@ -194,7 +199,7 @@ class Store:
             write_kept(db, row, time.time())
             return _delete(db, "kept", self._expired())
 
-        await self._write(move, may_linger=is_transient and self._is_on_disk)
+        await self._write(move, may_linger=was_in_memory and self._is_on_disk)
 
     # Failed jobs
 
@@ -305,8 +310,7 @@ class Store:
         return self._folder.checked_job(stored) if stored else None
 
     def _may_keep(self, row: JobRow) -> bool:
-        is_allowed = not (row.spool and (has_private_inputs(row.kind) or row.size > self._limits.retry_size))
-        return is_allowed and self._is_on_disk
+        return not (row.spool and (has_private_inputs(row.kind) or row.size > self._limits.retry_size))
 
     def _expired(self) -> list[str]:
         """The kept jobs that failed too long ago, and then the oldest of those for which there is no room."""

@@ -180,7 +180,7 @@ async def test_an_input_is_never_on_disk_and_a_dropped_call_cancels_its_job(tmp_
         result = await engine.result(job.id)
         assert (result.state, result.error) == ("cancelled", "cancelled because its call ended")
         assert engine.losses() == {("circom", "dropped"): 1}
-        assert engine._store._transient == {}
+        assert engine._store._in_memory == {}
 
 
 @pytest.mark.parametrize("turns", range(1, 5))
