@@ -82,7 +82,9 @@ async def _run(
         await engine.drained()
         await work.written()
 
-    async with Engine(settings, is_temporary=True, digests=Digests.of_user()) as engine:
+    async with Engine(
+        settings, is_temporary=True, has_spare_worker=False, digests=Digests.of_user()
+    ) as engine:
         # A batch of PoSts is all urgent, and must stop like any other.
         on_signals([signal.SIGTERM], lambda: engine.drain(spares_urgent=False))
         show_progress(engine, progress)

@@ -34,7 +34,7 @@ def prove_one(settings: Settings, request: Request, trace: Path | None) -> JobRe
 
 async def _prove(settings: Settings, request: Request, trace: Path | None, progress: Progress) -> JobReport:
     cancel_on_signals(signal.SIGTERM)
-    async with Engine(settings, is_temporary=True, is_for_one_job=True) as engine:
+    async with Engine(settings, is_temporary=True, has_spare_worker=False) as engine:
         show_progress(engine, progress)
         with tracing(engine, trace):
             id = (await engine.submit(request)).id

@@ -236,7 +236,7 @@ class _Bn254(Pairing):
         return bool(verdict[0])
 
     def _is_identity(self, point: Point) -> bool:
-        return not point.any()
+        return not np.count_nonzero(point)
 
     @staticmethod
     def _point(kernel: str, group: Group, *arguments: Any) -> Point:

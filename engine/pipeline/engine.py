@@ -60,13 +60,13 @@ class Engine:
         *,
         executor: type[Executor] = LocalExecutor,
         is_temporary: bool = False,
-        is_for_one_job: bool = False,
+        has_spare_worker: bool = True,
         keeps_undelivered: bool = False,
         digests: Digests | None = None,
     ) -> None:
         """A temporary engine keeps its jobs and their inputs in memory alone, and loads no key unasked.
 
-        One that `is_for_one_job` starts no spare worker, since no critical job can come to need it.
+        One that `has_spare_worker` keeps a synthesis worker for critical jobs. A command needs none.
         One that `keeps_undelivered` forgets no result before `mark_delivered` has been called for it.
         A temporary one makes its digests with `digests`, or else under a new key.
         """
@@ -86,7 +86,7 @@ class Engine:
         )
         self._queue = queue = JobQueue(_LOOKAHEAD, settings.pipeline.patience_seconds, clock.now())
         self._executor = executor(settings, classes or WorkerClasses(), events, tasks)
-        if is_for_one_job:
+        if not has_spare_worker:
             self._executor.pools.synthesis.spare = 0
         self._results = results = Results(store, queue, events, settings.dev)
         policy = FaultPolicy(settings.pipeline.attempts, has_operator=not is_temporary)
