@@ -267,9 +267,6 @@ class FaultyDeviceWorker(_Resized):
         start_msm = opened.start_msm
 
         def spoiled(group, points, scalars, index=None):
-            if size := stage.get("scratch bytes"):
-                stage.clear("scratch bytes")
-                opened.empty((size // 8,))
             if stage.get("endless kernel"):
                 import cupy
 
@@ -285,6 +282,20 @@ class FaultyDeviceWorker(_Resized):
         if backend != "cuda":
             opened.empty = _failing_in_turn(opened.empty)
         return opened
+
+    def prover(self, circuit, key, plan, progress):
+        prover, stage = super().prover(circuit, key, plan, progress), Stage()
+        compute = prover.compute
+
+        def with_scratch(*arguments):
+            # A small proof is launched from its recording, and so makes no call of the back end.
+            if size := stage.get("scratch bytes"):
+                stage.clear("scratch bytes")
+                self.backend.empty((size // 8,))
+            compute(*arguments)
+
+        prover.compute = with_scratch
+        return prover
 
 
 FAKE_DEVICE = WorkerClasses(device=FakeDeviceWorker, verification=FakeVerifier)
