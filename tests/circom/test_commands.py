@@ -24,7 +24,7 @@ from support.paths import ROOT
 from support.tasks import flip
 
 from engine.curves import BN254
-from engine.service.batch import MAX_LINE_BYTES
+from engine.service.batch_list import MAX_LINE_BYTES
 
 pytestmark = pytest.mark.heavy
 
