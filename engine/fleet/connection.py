@@ -78,11 +78,15 @@ class SchedulerConnection:
 
     async def close(self) -> None:
         for end in (self.client, self._scheduler):
-            # Closing waits for an acknowledgement, which a frozen peer never sends.
-            with suppress(OSError):
+            # Closing waits for an acknowledgement, which a frozen peer never sends. Dask raises a
+            # RuntimeError if it meets an attempt to connect that it has only just cancelled.
+            with suppress(OSError, RuntimeError):
                 async with asyncio.timeout(_CLOSING_SECONDS):
                     if end is not None:
                         await end.close()
+        if self._scheduler:
+            # A close that was cut short leaves the scheduler listening.
+            self._scheduler.stop()
 
     async def _close_pages(self) -> None:
         """Closes the scheduler's web pages, which ask for no certificate and open again at each restart."""

@@ -5,7 +5,7 @@ from support.engines import until
 from support.fakes import fake_proof, scripted
 
 from engine.fleet.protocol import VERSION
-from fleet.hosts import in_state, proof_of, shown
+from fleet.hosts import in_state, notices, proof_of, shown
 
 pytestmark = pytest.mark.heavy
 
@@ -45,3 +45,14 @@ async def test_a_late_worker_gets_the_preloaded_keys_and_its_share_of_a_sector(h
         for worker in (early, late):
             worker.stage.clear("hold compute")
         assert await proof_of(engine, "sector") == fake_proof("sector", 10)
+
+
+async def test_a_coordinator_stops_and_frees_its_port_though_dask_fails_to_close(hosts, monkeypatch):
+    async def fail():
+        raise RuntimeError("Cannot change state of expiring Timeout")
+
+    with monkeypatch.context() as patch:
+        async with hosts.coordinator() as engine:
+            patch.setattr(engine._executor._connection._scheduler.rpc, "close", fail)
+    async with hosts.coordinator(hosts.worker("a")) as engine:
+        assert "Started a scheduler" in notices(engine)
