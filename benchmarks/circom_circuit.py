@@ -18,7 +18,7 @@ from engine.circom.documents import verification_key_document
 from engine.circom.wtns import read_wtns
 from engine.circom.zkey import Zkey
 from engine.config import CircuitFiles
-from engine.curves import to_integers
+from engine.scalars import to_integers
 
 Sample = tuple[float, dict[str, float]]
 """The seconds that a caller waited, and its job's timings."""

@@ -12,16 +12,17 @@ from pathlib import Path
 import numpy as np
 from circom_files import prime, write_container
 
-from engine.backends.base import host_kernel
 from engine.backends.choice import open_backend
+from engine.backends.native import host_kernel
 from engine.circom.container import Container, map_file
 from engine.circom.rows import RECORD, to_circuit
 from engine.circom.zkey import SECTIONS, snarkjs_curve, zkey_layout
 from engine.config import BackendName
-from engine.curves import CURVES, to_scalars
+from engine.curves import CURVES
 from engine.groth16.setup import NewKey
 from engine.r1cs.circuit import C
 from engine.r1cs.wires import to_places
+from engine.scalars import to_scalars
 
 TERM_WORDS = 9
 

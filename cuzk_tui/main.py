@@ -12,6 +12,7 @@ from typer.core import TyperCommand, TyperGroup
 from cuzk_tui.terminal import flush_output, print_message, replace_closed_streams
 from engine.errors import CuzkError, InputError
 from engine.files import forbid_core_dumps
+from engine.version import VERSION
 
 COMMANDS = {
     "demo": "Run a broker, a service and the dashboard on sample jobs. "
@@ -83,9 +84,7 @@ app = typer.Typer(cls=LazyGroup, no_args_is_help=True, pretty_exceptions_enable=
 
 def _print_version(is_asked: bool) -> None:
     if is_asked:
-        from importlib.metadata import version
-
-        print(f"cuzk {version('cuzk')}")
+        print(f"cuzk {VERSION}")
         raise typer.Exit
 
 

@@ -4,7 +4,10 @@ from enum import Enum
 class Instructions(Enum):
     PORTABLE = 0
     ADX = 1
-    IFMA = 2
+    AVX2 = 2
+    IFMA = 3
+
+LINE_TABLE_BYTES: int
 
 def set_threads(count: int) -> None: ...
 def instructions() -> Instructions: ...

@@ -15,7 +15,7 @@ from engine.circom.family import CircomFamily
 from engine.circom.job import CircomTask
 from engine.config import Settings
 from engine.errors import InputError, UnusableKeyError
-from engine.filecoin.circuits import CIRCUITS, unknown_circuit
+from engine.filecoin.names import CIRCUIT_NAMES, unknown_circuit
 from engine.groth16.keys import KeySource, VerifyingKey
 from engine.groth16.layout import KeyLayout
 from engine.groth16.verify import verify_partitions
@@ -112,7 +112,7 @@ class Catalog:
 
     @classmethod
     def of(cls, settings: Settings) -> "Catalog":
-        for name in settings.circuits.keys() & CIRCUITS.keys():
+        for name in settings.circuits.keys() & CIRCUIT_NAMES.keys():
             raise InputError(f"circuits.{name}: that is the name of a Filecoin circuit")
         key_settings = Settings(
             dev=settings.dev,
@@ -132,7 +132,7 @@ class Catalog:
 
     @property
     def names(self) -> list[str]:
-        return [*self.circom.names, *CIRCUITS]
+        return [*self.circom.names, *CIRCUIT_NAMES]
 
     def refreshed(self) -> "Catalog":
         """The catalog with the keys that have become usable since it was made, or itself if none have.
@@ -204,7 +204,7 @@ class Catalog:
     def _family_of(self, circuit: str) -> Family:
         if circuit in self.circom.names:
             return self.circom
-        if circuit in CIRCUITS:
+        if circuit in CIRCUIT_NAMES:
             return self.filecoin
         raise UnusableKeyError(unknown_circuit(circuit, self.names))
 

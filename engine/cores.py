@@ -2,31 +2,22 @@
 
 import functools
 import itertools
+import math
 import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import TypeVar
 
-T = TypeVar("T")
+from engine.cgroups import cpu_limits
 
-_VARIABLE = "_CUZK_CORES"
+T = TypeVar("T")
 
 
 @functools.cache
 def usable_cores() -> int:
     """Unlike os.cpu_count, this heeds the affinity mask and a container's quota."""
-    if inherited := os.environ.get(_VARIABLE):
-        return int(inherited)
-    # Most processes never ask, and would take longer over this import than over their work.
-    import joblib
-
-    return int(joblib.cpu_count())
-
-
-def environment() -> dict[str, str]:
-    """Tells a child process the count, which it would take far longer to find."""
-    return {_VARIABLE: str(usable_cores())}
+    return min([len(os.sched_getaffinity(0)), *map(math.ceil, cpu_limits())])
 
 
 def share_out(work: Callable[[slice], T], count: int, each: int) -> list[T]:

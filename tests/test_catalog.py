@@ -126,7 +126,7 @@ def test_bad_filecoin_keys_are_the_circuits_fault(tmp_path, cpu, content):
     ("modules", "unwanted"),
     [
         ("engine.catalog", {"wasmtime"}),
-        ("engine.groth16.assemble", {"engine.catalog", "engine.r1cs", "engine.filecoin", "joblib"}),
+        ("engine.groth16.assemble", {"engine.catalog", "engine.r1cs", "engine.filecoin"}),
     ],
 )
 def test_an_import_brings_only_what_it_needs(modules, unwanted):

@@ -1,13 +1,12 @@
 """Measurements, their spread, and whether two runs differ."""
 
-import importlib.metadata
 import statistics
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import Struct
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -17,6 +16,7 @@ from engine.config import format_size
 from engine.documents import parse_json
 from engine.errors import about
 from engine.files import read_at_most
+from engine.version import VERSION
 
 Unit = Literal["seconds", "bytes", "fraction", "count"]
 
@@ -46,7 +46,7 @@ class Run(Struct):
 
     title: str
     backend: str = ""
-    version: str = field(default_factory=lambda: importlib.metadata.version("cuzk"))
+    version: str = VERSION
     figures: dict[str, Figure] = {}
 
     def add(self, name: str, samples: Iterable[float], unit: Unit = "seconds") -> None:

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from cuzk_tui.bench.figures import Run, measure
 from engine.backends.base import Backend
 from engine.backends.device import Array
-from engine.curves import Group, to_scalars
+from engine.curves import Group
 from engine.errors import ProofError
+from engine.scalars import to_scalars
 
 # Powers of these two serve as uniform scalars, and make the MSM's answer a geometric series to check it by.
 _X, _Y = 3**160, 5**109

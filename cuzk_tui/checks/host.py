@@ -7,17 +7,18 @@ import aiomqtt
 import psutil
 
 from cuzk_tui.checks.finding import Finding
+from engine.cgroups import memory_limits
 from engine.config import Settings, format_size
 from engine.errors import InputError
 from engine.processes.shared_memory import Slot
-from engine.scheduling.budget import cgroup_limits, host_budget
+from engine.scheduling.budget import host_budget
 from engine.service.mqtt.connection import find_broker
 
 _TRIAL_BYTES = 2**20
 
 
 def check_memory(settings: Settings) -> list[Finding]:
-    ram, limits = psutil.virtual_memory(), cgroup_limits()
+    ram, limits = psutil.virtual_memory(), memory_limits()
     budget, configured = host_budget(settings.memory.host), settings.memory.host
     found = (
         f"{format_size(ram.total)}, {format_size(ram.available)} free; the budget is {format_size(budget)}"

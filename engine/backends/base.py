@@ -4,7 +4,6 @@ Most are one kernel source for both back ends, and are driven from here. A back 
 way to launch those kernels, and its own NTT, MSM and subset sum.
 """
 
-import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,17 +14,18 @@ from numpy import uint32 as u32
 from numpy import uint64 as u64
 from numpy.typing import NDArray
 
-from engine import _native
 from engine.backends.device import Array, Device
-from engine.curves import SCALAR_BYTES, SCALAR_WORDS, Curve, Field, Group, curve_of, to_scalars
+from engine.backends.native import host_kernel
+from engine.backends.sizes import SCALAR_BITS, ceil_div, log2
+from engine.curves import SCALAR_WORDS, Curve, Field, Group, curve_of
 from engine.progress import Progress, silent
+from engine.scalars import to_scalars
 
 Pause = Callable[[], object] | None
 """Called between the steps of a long MSM or NTT on a GPU, while none of it runs. It may block."""
 PendingSum = Callable[[], bytes]
 """Waits for a sum and gives it encoded. Call it on the stream that started it, or once it has ended."""
 
-SCALAR_BITS = 8 * SCALAR_BYTES
 MAX_POINTS = 2**31
 """In one MSM or subset sum: an entry keeps its top bit for the sign."""
 _NOTHING_FOUND = 2**64 - 1
@@ -388,27 +388,12 @@ class Backend(ABC):
         self.run_kernel("outer_product", self.field.type, len(out), out, low, high, u32(split))
 
 
-def host_kernel(kernel: str, field: str) -> Any:
-    return getattr(_native, f"{kernel}<{field}>")
-
-
 def host_point(kernel: str, group: Group, *arguments: Any) -> bytes:
     """Runs a host kernel whose first parameter receives a point."""
     point, encoded = np.empty(group.point_words, u64), np.empty(group.point_bytes, np.uint8)
     host_kernel(kernel, group.type)(point, *arguments)
     host_kernel("encode_points", group.type)(1, encoded, point)
     return encoded.tobytes()
-
-
-@functools.lru_cache
-def count_windows(count: int, bucket_cost: float, widest: int) -> int:
-    """The cheapest split of the scalars, where a bucket costs as much as `bucket_cost` points."""
-
-    def cost(windows: int) -> float:
-        width, wider = divmod(SCALAR_BITS, windows)
-        return windows * count + bucket_cost * (windows + wider << width - 1)
-
-    return min(range(ceil_div(SCALAR_BITS, widest), SCALAR_BITS // 4 + 1), key=cost)
 
 
 def check_ntt(values: Array, twiddles: Twiddles) -> int:
@@ -421,13 +406,3 @@ def check_ntt(values: Array, twiddles: Twiddles) -> int:
 def check_msm(points: Array, scalars: Array, index: Array) -> None:
     if len(scalars) != len(points if index is None else index) or max(len(points), len(scalars)) > MAX_POINTS:
         raise ValueError("an MSM needs as many scalars as points, and at most 2^31")
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def log2(size: int) -> int:
-    if size.bit_count() != 1:
-        raise ValueError(f"{size} is not a power of two")
-    return size.bit_length() - 1

@@ -6,18 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine import _native
-from engine.backends.base import (
-    Backend,
-    BaseTable,
-    PendingSum,
-    Twiddles,
-    check_msm,
-    check_ntt,
-    host_kernel,
-    host_point,
-)
+from engine.backends.base import Backend, BaseTable, PendingSum, Twiddles, check_msm, check_ntt, host_point
 from engine.backends.cpu_msm import MOST_BUCKETS, choose_msm
 from engine.backends.device import Array, Host
+from engine.backends.native import host_kernel
 from engine.cores import usable_cores
 from engine.curves import Curve, Group
 

@@ -1,6 +1,6 @@
 """How the host's MSM is cut into tasks, for the CPU back end and for BN254's verifier."""
 
-from engine.backends.base import ceil_div, count_windows
+from engine.backends.sizes import ceil_div, count_windows
 
 # A bucket is added to its row and to its column, and wider windows miss the cache more often.
 _BUCKET_COST = 2

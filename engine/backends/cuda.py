@@ -7,12 +7,13 @@ from typing import Any
 
 from numpy import uint32 as u32
 
-from engine.backends.base import Backend, PendingSum, Twiddles, ceil_div, check_msm, check_ntt, log2
+from engine.backends.base import Backend, PendingSum, Twiddles, check_msm, check_ntt
 from engine.backends.cuda_device import CudaDevice, launch_each
 from engine.backends.cuda_msm import Summation
 from engine.backends.cuda_plan import Planner, Tuning
 from engine.backends.device import Array
 from engine.backends.nvrtc import kernel_names
+from engine.backends.sizes import ceil_div, log2
 from engine.curves import Group
 from engine.progress import Progress, silent
 

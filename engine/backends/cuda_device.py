@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 from numpy import uint64 as u64
 
-from engine.backends.base import ceil_div
 from engine.backends.device import Device
+from engine.backends.sizes import ceil_div
 from engine.progress import Progress
 
 # This must equal the constant of the same name in kernels/cuda.

@@ -8,10 +8,11 @@ import numpy as np
 from numpy import uint32 as u32
 from numpy import uint64 as u64
 
-from engine.backends.base import PendingSum, ceil_div, host_point
+from engine.backends.base import PendingSum, host_point
 from engine.backends.cuda_device import launch_each
 from engine.backends.cuda_plan import Planner, Runs, Windows
 from engine.backends.device import Array
+from engine.backends.sizes import ceil_div
 
 # These must equal the constants of the same names in kernels/cuda.
 _SORT_THREADS, _SORT_ITEMS = 512, 8

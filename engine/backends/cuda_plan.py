@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from engine.backends.base import SCALAR_BITS, ceil_div, count_windows
 from engine.backends.cuda_device import POINT_THREADS, CudaDevice
+from engine.backends.sizes import SCALAR_BITS, ceil_div, count_windows
 from engine.curves import BLS12_381, Group
 
 # These must equal the constants of the same names in kernels/cuda.

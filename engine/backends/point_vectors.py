@@ -11,10 +11,12 @@ from numpy import uint32 as u32
 from numpy import uint64 as u64
 from numpy.typing import NDArray
 
-from engine.backends.base import Backend, log2
+from engine.backends.base import Backend
 from engine.backends.device import Array
-from engine.curves import Curve, to_scalars
+from engine.backends.sizes import log2
+from engine.curves import Curve
 from engine.progress import Progress, silent
+from engine.scalars import to_scalars
 
 _WARP = 32
 _LONGEST_SUM = 64

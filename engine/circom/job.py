@@ -21,15 +21,16 @@ from engine.circom.documents import proof_document, read_proof_document
 from engine.circom.generator import Generator
 from engine.circom.zkey import Zkey, ZkeySource
 from engine.config import Circom, CircuitFiles
-from engine.curves import SCALAR_BYTES, Scalars, curve_of, to_integers
+from engine.curves import SCALAR_BYTES, curve_of
 from engine.errors import InputError, UnusableKeyError, about, about_key
 from engine.groth16.keys import VerifyingKey
 from engine.huge_pages import copy_on_all_cores
 from engine.r1cs.circuit import Circuit
 from engine.r1cs.witness import Witness
+from engine.scalars import Scalars, to_integers
 from engine.specs import Encoded, JobSpec, Source
 
-_SOURCES = hash_sources("curves.py", "r1cs/*.py", "circom/rows.py", "circom/zkey.py")
+_SOURCES = hash_sources("curves.py", "scalars.py", "r1cs/*.py", "circom/rows.py", "circom/zkey.py")
 
 
 class CircomJob(JobSpec, frozen=True):

@@ -3,12 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.backends.base import host_kernel
-from engine.curves import SCALAR_WORDS, Field, Scalars, first_outside, to_scalars
+from engine.backends.native import host_kernel
+from engine.curves import SCALAR_WORDS, Field
 from engine.errors import InputError
 from engine.r1cs.circuit import A, B, Circuit, Instances
 from engine.r1cs.template import Sparse, Template
 from engine.r1cs.wires import Indices, to_members
+from engine.scalars import Scalars, first_outside, to_scalars
 
 RECORD = np.dtype([("matrix", "<u4"), ("row", "<u4"), ("wire", "<u4"), ("value", "<u8", SCALAR_WORDS)])
 """A term as a .zkey stores it. Its value is the coefficient times R², where R is the Montgomery factor."""

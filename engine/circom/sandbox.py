@@ -22,8 +22,9 @@ from engine.circom.alarm import Alarm
 from engine.circom.field_library import with_quick_field
 from engine.circom.generator import DAMAGED, Generator
 from engine.config import Circom, format_size
-from engine.curves import SCALAR_BYTES, SCALAR_WORDS, Scalars
+from engine.curves import SCALAR_BYTES, SCALAR_WORDS
 from engine.errors import InputError
+from engine.scalars import Scalars
 
 _SOURCES = hash_sources("circom/field_*.py", "circom/wasm_file.py")
 _BULK_COPY = Path(__file__).with_name("bulk_copy.wat").read_text()

@@ -17,8 +17,9 @@ from engine.circom.sandbox import Program, ProgramError, Run
 from engine.circom.signals import quoted, read_signals, to_numbers
 from engine.circom.wtns import check_count, check_values
 from engine.config import Circom
-from engine.curves import SCALAR_WORDS, Curve, Scalars
+from engine.curves import SCALAR_WORDS, Curve
 from engine.errors import InputError, UnusableKeyError, about_key
+from engine.scalars import Scalars
 
 _MOST_SYMBOLS = 10**6
 

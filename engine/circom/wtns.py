@@ -4,8 +4,9 @@ import numpy as np
 
 from engine.circom.container import Container, check_field
 from engine.cores import share_out
-from engine.curves import SCALAR_BYTES, SCALAR_WORDS, Curve, Scalars, first_outside, to_integers
+from engine.curves import SCALAR_BYTES, SCALAR_WORDS, Curve
 from engine.errors import InputError
+from engine.scalars import Scalars, first_outside, to_integers
 
 MAGIC = "wtns"
 _VALUES_FOR_A_THREAD = 2**16

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.backends.base import Backend, host_kernel
+from engine.backends.base import Backend
 from engine.backends.device import Array
+from engine.backends.native import host_kernel
 from engine.circom.ceremony import UNBOUND_SIGNALS, forgery_warning
 from engine.circom.container import Container, map_file
 from engine.circom.rows import RECORD, to_circuit

@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.cores import share_out
-from engine.curves import BLS12_381, SCALAR_BYTES, SCALAR_WORDS, Scalars, outside_field
+from engine.curves import BLS12_381, SCALAR_BYTES, SCALAR_WORDS
 from engine.filecoin.inclusion import Flags, any_in_each
+from engine.scalars import Scalars, outside_field
 
 _WORD_BYTES = 4
 _NUMBER_BYTES = 8

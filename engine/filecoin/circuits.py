@@ -1,15 +1,15 @@
 """Filecoin's circuits by name."""
 
-import difflib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from engine.cache import cached, hash_sources
+from engine.cache import cached
 from engine.errors import InputError
+from engine.filecoin.names import CIRCUIT_NAMES, SOURCES, unknown_circuit
 from engine.filecoin.porep_circuit import build_porep, porep_inputs
 from engine.filecoin.post_circuit import PostShape, build_post
-from engine.filecoin.sectors import SECTOR_SIZES, SectorSize
+from engine.filecoin.sectors import SectorSize
 from engine.filecoin.snap_circuit import SNAP_INPUTS, SnapShape, build_snap
 from engine.r1cs.circuit import Circuit
 
@@ -36,18 +36,13 @@ def _snap(shape: SnapShape) -> NamedCircuit:
     return NamedCircuit(shape.size, SNAP_INPUTS, lambda: build_snap(shape))
 
 
-CIRCUITS = {
-    **{f"porep-{size.name}": _porep(size) for size in SECTOR_SIZES},
-    **{shape.circuit_name: _post(shape) for shape in map(PostShape.winning, SECTOR_SIZES)},
-    **{shape.circuit_name: _post(shape) for shape in map(PostShape.window, SECTOR_SIZES)},
-    **{shape.circuit_name: _snap(shape) for shape in map(SnapShape.of, SECTOR_SIZES)},
+_OF_SIZE: dict[str, Callable[[SectorSize], NamedCircuit]] = {
+    "porep": _porep,
+    "winning": lambda size: _post(PostShape.winning(size)),
+    "wpost": lambda size: _post(PostShape.window(size)),
+    "snap": lambda size: _snap(SnapShape.of(size)),
 }
-
-
-def unknown_circuit(name: str, known: Sequence[str]) -> str:
-    """The message for a name that is none of those known."""
-    nearest = "".join(f" Did you mean {n}?" for n in difflib.get_close_matches(name.lower(), known, n=1))
-    return f"no circuit is called {name[:60]!r}.{nearest} There are {', '.join(known)}"
+CIRCUITS = {name: _OF_SIZE[prefix](size) for name, (prefix, size) in CIRCUIT_NAMES.items()}
 
 
 def find_circuit(name: str) -> NamedCircuit:
@@ -56,10 +51,7 @@ def find_circuit(name: str) -> NamedCircuit:
     return CIRCUITS[name]
 
 
-_SOURCES = hash_sources("curves.py", "r1cs/**/*.py", "filecoin/*.py")
-
-
 @functools.cache
 def load_circuit(name: str) -> Circuit:
     """Gives the compiled circuit, which is cached on disk until the code that describes it changes."""
-    return cached("circuits", [name.encode(), _SOURCES], find_circuit(name).build)
+    return cached("circuits", [name.encode(), SOURCES], find_circuit(name).build)

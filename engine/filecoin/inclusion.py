@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.curves import BLS12_381, SCALAR_BYTES, Scalars, scalars_from_bytes
+from engine.curves import BLS12_381, SCALAR_BYTES
 from engine.errors import InputError
+from engine.scalars import Scalars, scalars_from_bytes
 
 Flags = NDArray[np.bool_]
 

@@ -7,7 +7,6 @@ from typing import Any
 from msgspec import Raw, json
 from msgspec.structs import replace
 
-from engine.curves import to_scalars
 from engine.documents import parse_json
 from engine.errors import InputError, about
 from engine.filecoin.c1 import C1, Challenge, parse_c1
@@ -19,6 +18,7 @@ from engine.filecoin.seal import SEAL_PROOFS, Seal, SealProof, Variant
 from engine.r1cs.builder import PUBLIC
 from engine.r1cs.circuit import Circuit
 from engine.r1cs.witness import Witness, solve
+from engine.scalars import to_scalars
 from engine.specs import JobSpec, Source
 
 _NOT_AGGREGATED = (

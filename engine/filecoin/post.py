@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.curves import to_scalars
 from engine.errors import InputError
 from engine.filecoin.bincode import Check, Layout, Records
 from engine.filecoin.circuits import load_circuit
@@ -20,6 +19,7 @@ from engine.filecoin.sectors import SECTOR_SIZES
 from engine.r1cs.builder import PUBLIC
 from engine.r1cs.circuit import Circuit
 from engine.r1cs.witness import Witness, solve
+from engine.scalars import to_scalars
 from engine.specs import JobSpec, Source
 
 FIRST_WINNING, FIRST_WINDOW, FIRST_WINDOW_V1_2 = 0, 5, 10

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.curves import SCALAR_BYTES, SCALAR_WORDS, Scalars, to_scalars
+from engine.curves import SCALAR_BYTES, SCALAR_WORDS
 from engine.errors import InputError, about
 from engine.filecoin.bincode import Layout, Records
 from engine.filecoin.hashes import poseidon_hashes
@@ -17,6 +17,7 @@ from engine.filecoin.snap_circuit import RANDOMNESS_TAG, SnapShape
 from engine.r1cs.builder import PUBLIC
 from engine.r1cs.circuit import Circuit
 from engine.r1cs.witness import Witness, solve
+from engine.scalars import Scalars, to_scalars
 from engine.specs import JobSpec, Source
 
 Named = dict[str, Scalars]

@@ -14,7 +14,7 @@ from engine.concurrency.tasks import TaskOwner, first_of
 from engine.concurrency.waiting import Changes
 from engine.config import Settings
 from engine.errors import InputError, UnusableKeyError, as_cuzk_error
-from engine.fleet.protocol import PLUGIN, VERSION, Assignment, Outcome, WorkerReport, digest_of
+from engine.fleet.protocol import PLUGIN, Assignment, Outcome, WorkerReport, digest_of
 from engine.jobs.job import Partition
 from engine.jobs.messages import WorkerStatus
 from engine.jobs.spool import in_memory
@@ -24,6 +24,7 @@ from engine.pipeline.readiness import Readiness
 from engine.pipeline.reload import Reloader
 from engine.telemetry.events import EventBus
 from engine.telemetry.trace import Trace
+from engine.version import VERSION
 from engine.workers.classes import WorkerClasses
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import dataclass
-from importlib.metadata import version
 
 from msgspec import Struct
 
@@ -11,7 +10,6 @@ from engine.errors import CuzkError
 from engine.jobs.messages import Span, StageStatus, Step, WorkerStatus
 from engine.jobs.payload import Excerpt
 
-VERSION = version("cuzk")
 PLUGIN = "cuzk"
 """The name of a worker's plugin, and of its `WorkerReport` among the metrics of Dask's heartbeat."""
 SEAT = "seat"

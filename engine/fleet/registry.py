@@ -10,8 +10,9 @@ from distributed.scheduler import heartbeat_interval
 from msgspec.structs import replace
 
 from engine.concurrency.tasks import Notify
-from engine.fleet.protocol import PLUGIN, VERSION, Greeting, WorkerReport
+from engine.fleet.protocol import PLUGIN, Greeting, WorkerReport
 from engine.jobs.messages import KeyStatus, WorkerState, WorkerStatus
+from engine.version import VERSION
 
 _MISSED_HEARTBEATS = 6
 _SHOWN_SECONDS = 3600

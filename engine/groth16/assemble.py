@@ -14,7 +14,10 @@ They are not blinded, so anyone could test a guess of the witness against them. 
 
 
 def assemble(key: VerifyingKey, sums: Sums) -> bytes:
-    """Blinds the sums into a proof, which is not yet verified. A sum that is no point is an InputError."""
+    """Blinds the sums into a proof, which is not yet verified. A sum that is no point is an InputError.
+
+    Verification checks the subgroups of the proof's points, so those of the sums are not checked too.
+    """
     pairing, g1, g2 = key.pairing, key.pairing.curve.g1, key.pairing.curve.g2
     a = pairing.add(g1, [key.alpha_g1, pairing.decode_sum(g1, sums["a"])])
     b = pairing.add(g2, [key.beta_g2, pairing.decode_sum(g2, sums["b_g2"])])

@@ -21,6 +21,11 @@ class Lattice:
     unit: list[int]
     """The combination of the basis that gives (order, 0, …)."""
 
+    @property
+    def bits(self) -> int:
+        """About how long the parts are. A scalar that is no longer gains nothing from a split."""
+        return _ORDER.bit_length() // len(self.basis)
+
     def split(self, scalar: int) -> list[int]:
         """Takes the nearest vector from (scalar, 0, …). A negative part is given modulo the order."""
         nearest = [(scalar * weight + _ORDER // 2) // _ORDER for weight in self.unit]

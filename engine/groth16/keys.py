@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
-from engine.backends.base import Backend
-from engine.backends.device import Array
 from engine.curves import BLS12_381, Curve, Group
 from engine.errors import InputError, about
 from engine.groth16.pairings import PAIRINGS, Point
 from engine.groth16.verify import Verifier
 
 if TYPE_CHECKING:
+    from engine.backends.base import Backend
+    from engine.backends.device import Array
     from engine.groth16.layout import KeyLayout
     from engine.r1cs.witness import Witness
 
@@ -59,7 +59,7 @@ class VerifyingKey(Verifier):
         return cls(pairing, alpha, beta_g2, gamma, delta_g2, inputs, beta_g1, delta_g1, encoded)
 
 
-Reader = Callable[[int, Array], None]
+Reader = Callable[[int, "Array"], None]
 """Fills an array with a query's points, from a given one on."""
 
 
@@ -85,4 +85,4 @@ class KeySource(Protocol):
     def base(self) -> Base | None:
         """None unless the layout `has_base`."""
 
-    def reader(self, backend: Backend, query: str) -> Reader: ...
+    def reader(self, backend: "Backend", query: str) -> Reader: ...

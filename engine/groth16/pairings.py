@@ -4,24 +4,25 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 from py_arkworks_bls12381 import GT, G1Point, G2Point, Scalar
 
 from engine import _native
-from engine.backends.base import host_kernel
 from engine.backends.cpu_msm import choose_msm
-from engine.curves import BLS12_381, BN254, SCALAR_BYTES, Curve, Group, to_integers, to_scalars
+from engine.backends.native import host_kernel
+from engine.curves import BLS12_381, BN254, SCALAR_BYTES, Curve, Group
 from engine.errors import InputError
 from engine.groth16.endomorphisms import LATTICES
 
 Point = Any
 """In whatever form its `Pairing` keeps it."""
-Comparison = Callable[[Sequence[Point], Sequence[Point]], bool]
-"""Whether the pairings of these points of G1 and G2 multiply to a value that was fixed earlier."""
+Product = Callable[[Sequence[Point], Sequence[Point]], object]
+"""Multiplies the pairings of points of G1 and G2. Its results are only for comparing with each other."""
 
 _OFF_THE_CURVE = "not a point on the curve"
 # Among more points than this, the doublings that a split saves are a small part of an MSM.
 _MOST_TO_SPLIT = 8
+_BN254_BYTES = BN254.g1.point_bytes // 2
+"""The size of an element of its base field."""
 
 
 class Pairing(ABC):
@@ -31,14 +32,14 @@ class Pairing(ABC):
 
     def decode(self, group: Group, data: bytes) -> Point:
         """A point of the prime-order subgroup, as in key files."""
-        return self.decode_sum(group, [data])
+        return self._in_subgroup(group, self.decode_sum(group, [data]))
 
     def decode_sum(self, group: Group, parts: Sequence[bytes]) -> Point:
-        """The sum of encoded points of the curve. One check shows that it is in the prime-order subgroup."""
+        """The sum of encoded points of the curve, which may be outside the prime-order subgroup."""
         if any(len(part) != group.point_bytes for part in parts):
             raise InputError(_OFF_THE_CURVE)
         points = [self._not_identity(self.decode_unchecked(group, p)) for p in parts if p != group.identity]
-        return self._in_subgroup(group, points[0] if len(points) == 1 else self.add(group, points))
+        return points[0] if len(points) == 1 else self.add(group, points)
 
     def from_proof(self, group: Group, data: bytes) -> Point:
         """A point of the prime-order subgroup other than the identity."""
@@ -54,14 +55,9 @@ class Pairing(ABC):
     def bytes_in_proof(self, group: Group) -> int:
         return group.point_bytes
 
-    def computed_product(self, g1: Sequence[Point], g2: Sequence[Point]) -> Comparison:
-        """As `deferred_product`, but a curve does now whatever makes the comparison quicker."""
-        return self.deferred_product(g1, g2)
-
-    def deferred_product(self, g1: Sequence[Point], g2: Sequence[Point]) -> Comparison:
-        """Compares with the product of these pairs' pairings, in one check of all the pairs."""
-        negated = [self.negate(point) for point in g1]
-        return lambda other_g1, other_g2: self.pairing_check([*other_g1, *negated], [*other_g2, *g2])
+    def product_ending_in(self, fixed: Sequence[Point]) -> Product:
+        """As `product`, with these points of G2 after the given ones. A curve may prepare them once."""
+        return lambda g1, g2: self.product(g1, [*g2, *fixed])
 
     @abstractmethod
     def encode(self, group: Group, point: Point) -> bytes: ...
@@ -81,8 +77,8 @@ class Pairing(ABC):
         """Σ scalars[i] · points[i]."""
 
     @abstractmethod
-    def pairing_check(self, g1: Sequence[Point], g2: Sequence[Point]) -> bool:
-        """Whether the product of the pairs' pairings is 1."""
+    def product(self, g1: Sequence[Point], g2: Sequence[Point]) -> object:
+        """The plain `Product`."""
 
     @abstractmethod
     def decode_unchecked(self, group: Group, data: bytes) -> Point:
@@ -152,12 +148,12 @@ class _Bls12381(Pairing):
         converted = [Scalar.from_le_bytes(value.to_bytes(SCALAR_BYTES, "little")) for value in scalars]
         return self._kind(group).multiexp_unchecked(list(points), converted)
 
-    def pairing_check(self, g1: Sequence[Point], g2: Sequence[Point]) -> bool:
-        return GT.pairing_check(list(g1), list(g2))
+    def product(self, g1: Sequence[Point], g2: Sequence[Point]) -> object:
+        return GT.multi_pairing(list(g1), list(g2))
 
-    def computed_product(self, g1: Sequence[Point], g2: Sequence[Point]) -> Comparison:
-        product = GT.multi_pairing(list(g1), list(g2))
-        return lambda other_g1, other_g2: GT.multi_pairing(list(other_g1), list(other_g2)) == product
+    def pairing_check(self, g1: Sequence[Point], g2: Sequence[Point]) -> bool:
+        """Whether the product of the pairs' pairings is 1."""
+        return GT.pairing_check(list(g1), list(g2))
 
     def decode_unchecked(self, group: Group, data: bytes) -> Point:
         try:
@@ -185,64 +181,76 @@ class _Bls12381(Pairing):
 
 
 class _Bn254(Pairing):
-    """By kernels/cpu/pairing.hpp. A point is an array, as the kernels keep it."""
+    """By kernels/cpu/pairing.hpp. A point is the bytes in which the kernels keep it.
+
+    It uses no NumPy, whose import would take a verification worker as long as all the rest of its start.
+    """
 
     curve = BN254
 
     def encode(self, group: Group, point: Point) -> bytes:
-        encoded = np.empty(group.point_bytes, np.uint8)
-        host_kernel("encode_points", group.type)(1, encoded, point)
-        return encoded.tobytes()
+        host_kernel("encode_points", group.type)(1, encoded := bytearray(group.point_bytes), point)
+        return bytes(encoded)
 
     def add(self, group: Group, points: Sequence[Point]) -> Point:
-        return self._point("add_points", group, np.array(points, np.uint64), len(points))
+        return self._point("add_points", group, b"".join(points), len(points))
 
     def negate(self, point: Point) -> Point:
-        x, y = to_integers(point.reshape(2, -1))
-        return to_scalars([x, -y % BN254.modulus]).ravel()
+        y = int.from_bytes(point[_BN254_BYTES:], "little")
+        return point[:_BN254_BYTES] + (-y % BN254.modulus).to_bytes(_BN254_BYTES, "little")
 
     def scalar_multiply(self, group: Group, point: Point, scalar: int) -> Point:
         return self.msm(group, [point], [scalar])
 
     def msm(self, group: Group, points: Sequence[Point], scalars: Sequence[int]) -> Point:
-        bases = np.array(points, np.uint64)
-        if len(points) <= _MOST_TO_SPLIT:
-            lattice = LATTICES[group]
+        bases = bytearray().join(points)
+        if len(points) <= _MOST_TO_SPLIT and max(scalars, default=0) >> (lattice := LATTICES[group]).bits:
             scalars = [part for scalar in scalars for part in lattice.split(scalar)]
-            given, bases = bases, np.empty((len(points) * len(lattice.basis), group.point_words), np.uint64)
-            host_kernel("images", group.type)(bases, given, len(given), len(lattice.basis))
-        kernel, shares = choose_msm(len(bases), threads=1)
-        return self._point(kernel, group, bases, to_scalars(scalars), None, len(bases), *shares)
+            given, bases = bases, bytearray(len(scalars) * group.point_bytes)
+            host_kernel("images", group.type)(bases, given, len(points), len(lattice.basis))
+        kernel, shares = choose_msm(len(scalars), threads=1)
+        packed = b"".join([scalar.to_bytes(SCALAR_BYTES, "little") for scalar in scalars])
+        return self._point(kernel, group, bases, packed, None, len(scalars), *shares)
 
-    def pairing_check(self, g1: Sequence[Point], g2: Sequence[Point]) -> bool:
-        if len(g1) != len(g2):
-            raise ValueError("a pairing needs a point of each group")
-        verdict = np.zeros(1, np.uint8)
-        _native.pairing_check(verdict, np.array(g1, np.uint64), np.array(g2, np.uint64), len(g1))
-        return bool(verdict[0])
+    def product(self, g1: Sequence[Point], g2: Sequence[Point]) -> object:
+        return self.product_ending_in([])(g1, g2)
+
+    def product_ending_in(self, fixed: Sequence[Point]) -> Product:
+        tables = [bytearray(_native.LINE_TABLE_BYTES) for _ in fixed]
+        for table, point in zip(tables, fixed, strict=True):
+            _native.tabulate_lines(table, point)
+        lines = b"".join(tables)
+
+        def product(g1: Sequence[Point], g2: Sequence[Point]) -> object:
+            if len(g1) != len(g2) + len(fixed):
+                raise ValueError("a pairing needs a point of each group")
+            value = bytearray(12 * _BN254_BYTES)
+            _native.short_product(value, b"".join(g1), b"".join([*g2, *fixed]), len(g1), lines, len(fixed))
+            return value
+
+        return product
 
     def decode_unchecked(self, group: Group, data: bytes) -> Point:
-        point, first_bad = np.frombuffer(data, np.uint64).copy(), np.ones(1, np.uint64)
-        host_kernel("decode_points", group.type)(1, point, np.frombuffer(group.b, np.uint8), first_bad)
-        if first_bad[0] == 0:
+        point, first_bad = bytearray(data), bytearray(b"\xff" * 8)
+        host_kernel("decode_points", group.type)(1, point, group.b, first_bad)
+        if not any(first_bad):
             raise InputError(_OFF_THE_CURVE)
-        return point
+        return bytes(point)
 
     def _is_in_subgroup(self, group: Group, point: Point) -> bool:
         # G1 is the whole curve.
         if group.degree == 1:
             return True
-        _native.is_in_g2(verdict := np.zeros(1, np.uint8), point)
+        _native.is_in_g2(verdict := bytearray(1), point)
         return bool(verdict[0])
 
     def _is_identity(self, point: Point) -> bool:
-        return not np.count_nonzero(point)
+        return not any(point)
 
     @staticmethod
     def _point(kernel: str, group: Group, *arguments: Any) -> Point:
-        point = np.empty(group.point_words, np.uint64)
-        host_kernel(kernel, group.type)(point, *arguments)
-        return point
+        host_kernel(kernel, group.type)(point := bytearray(group.point_bytes), *arguments)
+        return bytes(point)
 
 
 BLS12_381_PAIRING = _Bls12381()

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.backends.base import ceil_div
 from engine.backends.device import Array
 from engine.backends.point_vectors import PointVectors
+from engine.backends.sizes import ceil_div
 from engine.r1cs.circuit import Circuit
 from engine.r1cs.matrix import transpose
 from engine.r1cs.template import Template

@@ -11,10 +11,11 @@ from functools import partial
 
 import numpy as np
 
-from engine.backends.base import Backend, ceil_div, log2
+from engine.backends.base import Backend
 from engine.backends.device import Array
 from engine.backends.point_vectors import PointVectors, bit_reversal
-from engine.curves import SCALAR_WORDS, to_integers
+from engine.backends.sizes import ceil_div, log2
+from engine.curves import SCALAR_WORDS
 from engine.groth16.assemble import assemble
 from engine.groth16.keys import Base, KeySource
 from engine.groth16.layout import KeyLayout
@@ -29,6 +30,7 @@ from engine.groth16.verify import verify
 from engine.progress import Progress, Warn, silent
 from engine.r1cs.circuit import A, B, C
 from engine.r1cs.witness import Witness
+from engine.scalars import to_integers
 
 PREPARING = "Preparing the key"
 """The task of nearly all of the progress."""

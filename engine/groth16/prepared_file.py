@@ -20,8 +20,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.backends.base import Backend, ceil_div
+from engine.backends.base import Backend
 from engine.backends.device import Array
+from engine.backends.sizes import ceil_div
 from engine.cores import usable_cores
 from engine.curves import BLS12_381, SCALAR_WORDS
 from engine.errors import DeviceError, InputError, about_key

@@ -11,7 +11,7 @@ import numpy as np
 
 from engine.backends.base import Backend, Pause, PendingSum, Vector
 from engine.backends.device import Array, Device
-from engine.curves import SCALAR_WORDS, Scalars
+from engine.curves import SCALAR_WORDS
 from engine.errors import ProofError, UnsatisfiedError
 from engine.groth16.assemble import Sums
 from engine.groth16.keys import KeySource
@@ -25,6 +25,7 @@ from engine.groth16.workspace import Workspace
 from engine.progress import Progress, silent
 from engine.r1cs.circuit import C
 from engine.r1cs.witness import Witness
+from engine.scalars import Scalars
 
 WIRE_STAGES = ("msm_l", "msm_a", "msm_b_g2")
 """These stages need only the witness, and so can run beside the NTTs and h."""

@@ -5,13 +5,14 @@ import secrets
 
 from engine.backends.base import Backend
 from engine.backends.device import Array
-from engine.curves import Group, to_integers, to_scalars
+from engine.curves import Group
 from engine.groth16.keys import COUNT_BYTES, Base, Reader, VerifyingKey
 from engine.groth16.layout import KeyLayout
 from engine.groth16.qap import evaluate_matrix, lagrange_basis, load_ports, weigh_columns
 from engine.groth16.reductions import Differences, differentiate
 from engine.r1cs.circuit import A, B, C
 from engine.r1cs.witness import Witness
+from engine.scalars import to_integers, to_scalars
 
 
 class NewKey:

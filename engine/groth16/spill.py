@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from engine.backends.base import Backend
 from engine.backends.device import Array
-from engine.curves import Scalars
+from engine.scalars import Scalars
 
 _PARTS = 64
 

@@ -1,15 +1,19 @@
 """The verifier."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from engine.curves import Group
 from engine.errors import InputError, ProofError
-from engine.groth16.pairings import Comparison, Pairing, Point
+from engine.groth16.pairings import Pairing, Point, Product
 
 if TYPE_CHECKING:
     from engine.specs import Task
+
+Statement = Callable[[Point, Point, Point], bool]
+"""Whether A, B and C satisfy e(A, B) = e(α, β) · e(inputs, γ) · e(C, δ), for a key and its inputs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +26,14 @@ class Verifier:
     gamma_g2: Point
     delta_g2: Point
     inputs: list[Point]
+
+    @functools.cached_property
+    def alpha_beta(self) -> object:
+        return self.pairing.product([self.alpha_g1], [self.beta_g2])
+
+    @functools.cached_property
+    def product_with_delta_gamma(self) -> Product:
+        return self.pairing.product_ending_in([self.delta_g2, self.gamma_g2])
 
 
 def proof_groups(pairing: Pairing) -> dict[str, Group]:
@@ -72,18 +84,20 @@ def sum_inputs(key: Verifier, inputs: Sequence[int]) -> Point:
     return key.pairing.msm(key.pairing.curve.g1, key.inputs, [1, *inputs])
 
 
-def statement_of(key: Verifier, input_sum: Point, is_ahead: bool = False) -> Comparison:
-    """The side of the equation that needs no proof: e(α, β) · e(inputs, γ).
-
-    Computing it ahead costs a final exponentiation of its own, and so pays only while the proof is awaited.
-    """
-    fix = key.pairing.computed_product if is_ahead else key.pairing.deferred_product
-    return fix([key.alpha_g1, input_sum], [key.beta_g2, key.gamma_g2])
+def statement_of(key: Verifier, input_sum: Point) -> Statement:
+    negate, product = key.pairing.negate, key.product_with_delta_gamma
+    return lambda a, b, c: product([a, negate(c), negate(input_sum)], [b]) == key.alpha_beta
 
 
-def verify_against(key: Verifier, statement: Comparison, proof: bytes) -> None:
-    a, b, c = read_proof(key.pairing, proof)
-    if not statement([a, key.pairing.negate(c)], [b, key.delta_g2]):
+def statement_ahead(key: Verifier, input_sum: Point) -> Statement:
+    """Pairs the inputs now. That costs a final exponentiation, and pays only while the proof is awaited."""
+    pairing = key.pairing
+    known = pairing.product([key.alpha_g1, input_sum], [key.beta_g2, key.gamma_g2])
+    return lambda a, b, c: pairing.product([a, pairing.negate(c)], [b, key.delta_g2]) == known
+
+
+def verify_against(key: Verifier, statement: Statement, proof: bytes) -> None:
+    if not statement(*read_proof(key.pairing, proof)):
         raise ProofError("the pairing check fails")
 
 

@@ -1,6 +1,7 @@
 """How a proof divides its working memory: among the NTTs' vectors, and then among buffers and MSMs."""
 
-from engine.backends.base import Backend, ceil_div
+from engine.backends.base import Backend
+from engine.backends.sizes import ceil_div
 from engine.curves import SCALAR_BYTES
 from engine.groth16.layout import KeyLayout, Query
 from engine.groth16.reductions import Differences

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
-from engine import clock, cores
+from engine import clock
 from engine.concurrency.tasks import Notify, TaskOwner, first_of
 from engine.concurrency.waiting import Changes
 from engine.errors import CuzkError, HostError, WorkerLostError
@@ -142,7 +142,7 @@ class ChildProcess(Generic[W]):
                 pass_fds=[theirs.fileno()],
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=asyncio.subprocess.DEVNULL,
-                env=_HUGE_PAGES | os.environ | clock.ENVIRONMENT | cores.environment() | _NO_BLAS_THREADS,
+                env=_HUGE_PAGES | os.environ | clock.ENVIRONMENT | _NO_BLAS_THREADS,
                 start_new_session=True,
             )
             theirs.close()

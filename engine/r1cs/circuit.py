@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.curves import Field, Scalars
+from engine.curves import Field
 from engine.r1cs.matrix import NO_PORTS, Matrix, stack, to_blocks, transpose
 from engine.r1cs.template import Template
 from engine.r1cs.wires import Indices, Members, count_members
+from engine.scalars import Scalars
 
 A, B, C = range(3)
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from engine.curves import Scalars
 from engine.r1cs.template import Sparse
 from engine.r1cs.wires import Indices
+from engine.scalars import Scalars
 
 NO_PORTS = np.zeros(0, np.uint32)
 FIRST_OWN = 5

@@ -12,8 +12,9 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.curves import Field, Scalars, to_scalars
+from engine.curves import Field
 from engine.r1cs.wires import NEGATED, WIDE, Bit, Indices, Number, Terms, Wire, bit_at, number_at, place_of
+from engine.scalars import Scalars, to_scalars
 
 Row = dict[int, int]
 """The nonzero coefficients of one row, by column."""

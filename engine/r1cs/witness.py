@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 
 from engine import _native
 from engine.cores import share_out, usable_cores
-from engine.curves import SCALAR_BYTES, SCALAR_WORDS, Scalars
+from engine.curves import SCALAR_BYTES, SCALAR_WORDS
 from engine.r1cs.circuit import Circuit
 from engine.r1cs.matrix import FIRST_OWN
 from engine.r1cs.wires import Indices
+from engine.scalars import Scalars
 
 # The solver computes this many instances of numbers at the price of one.
 _LANES = 8

@@ -1,8 +1,7 @@
 """Putting a node's status together, and estimating when its jobs will finish."""
 
-import importlib.metadata
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from engine import clock
 from engine.config import Settings
@@ -10,6 +9,7 @@ from engine.jobs.messages import JobReport, NodeState, Priority, StandingFault, 
 from engine.scheduling.queue import JobQueue
 from engine.telemetry.monitor import Monitor
 from engine.telemetry.stats import Stats
+from engine.version import VERSION
 
 LISTED_JOBS = 200
 """How many unfinished jobs a status holds."""
@@ -23,7 +23,6 @@ class StatusReporter:
     queue: JobQueue
     stats: Stats
     monitor: Monitor
-    version: str = field(default_factory=lambda: importlib.metadata.version("cuzk"))
 
     def status(self, state: NodeState, circuits: list[str], faults: list[StandingFault]) -> Status:
         now, stats, monitor, running = clock.now(), self.stats, self.monitor, len(self.queue.running)
@@ -33,7 +32,7 @@ class StatusReporter:
         theirs = [StandingFault(f.cause, f"{w.name}: {f.text}") for w in workers or () for f in w.faults]
         return Status(
             node=self.settings.node_name,
-            version=self.version,
+            version=VERSION,
             time=clock.to_wall(now),
             started=clock.to_wall(stats.started),
             state=state,

@@ -10,8 +10,7 @@ from engine import clock
 from engine.errors import InputError, ProofError
 from engine.groth16.assemble import Sums, assemble
 from engine.groth16.keys import VerifyingKey
-from engine.groth16.pairings import Comparison
-from engine.groth16.verify import statement_of, sum_inputs, verify, verify_against
+from engine.groth16.verify import Statement, statement_ahead, sum_inputs, verify, verify_against
 
 # A proof takes milliseconds to check, and unpacking a key under 1 µs for each of its bytes.
 _MOST_CPU_SECONDS, _CPU_SECONDS_A_KEY_BYTE = 10, 2e-5
@@ -34,7 +33,8 @@ class VerificationWorker:
         return "it is taking far too long over one proof" if is_late else None
 
     def prepare(self, key: bytes) -> None:
-        self._key(key)
+        unpacked = self._key(key)
+        _ = unpacked.alpha_beta, unpacked.product_with_delta_gamma
 
     def sum_inputs(self, key: bytes, public_inputs: list[int]) -> bytes:
         """The part of verification that can be done while the device works."""
@@ -74,5 +74,5 @@ class VerificationWorker:
             del self._cpu_limits[thread]
 
 
-def _statement(key: VerifyingKey, input_sum: bytes) -> Comparison:
-    return statement_of(key, key.pairing.decode(key.pairing.curve.g1, input_sum), is_ahead=True)
+def _statement(key: VerifyingKey, input_sum: bytes) -> Statement:
+    return statement_ahead(key, key.pairing.decode(key.pairing.curve.g1, input_sum))

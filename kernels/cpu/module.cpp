@@ -15,6 +15,7 @@
 #include "ntt.hpp"
 #include "pairing.hpp"
 #include "points.hpp"
+#include "short_product.hpp"
 #include "witness.hpp"
 
 namespace nb = nanobind;
@@ -105,5 +106,7 @@ NB_MODULE(_native, module) {
   bind_single_points<bn254::Fq>(module, "bn254::Fq");
   bind_single_points<bn254::Fq2>(module, "bn254::Fq2");
   bind(module, "is_in_g2", bn254::Pairing::is_in_g2);
-  bind(module, "pairing_check", cpu::pairing_check<bn254::Pairing>);
+  bind(module, "short_product", cpu::short_product<bn254::Pairing>);
+  bind(module, "tabulate_lines", cpu::LineTable<bn254::Pairing>::make);
+  module.attr("LINE_TABLE_BYTES") = sizeof(cpu::LineTable<bn254::Pairing>);
 }

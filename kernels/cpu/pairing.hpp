@@ -8,7 +8,6 @@
 #include "doubling.hpp"
 #include "lanes.hpp"
 #include "tower.hpp"
-#include "tower_ifma.hpp"
 
 namespace cpu {
 
@@ -236,59 +235,6 @@ template <class Curve>
 OUTLINE Dodecic<Curve> easy_part(Dodecic<Curve> f) {
   f = f.conjugated() * f.inverse();
   return f.frobenius().frobenius() * f;
-}
-
-#ifdef CUZK_X86
-// The lines of four pairs are made at once, and each multiplies one value that is spread over all the lanes.
-template <class Curve, class Fq>
-WITH_IFMA __attribute__((flatten)) Dodecic<Curve> spread_product(std::vector<Affine<Fq>> ps,
-                                                                 std::vector<Affine<Quadratic<Fq>>> qs) {
-  static_assert(std::is_same_v<Curve, bn254::Pairing>, "the lines of another twist have other powers of w");
-  using Four = ifma::Four<Fq>;
-  const u64 count = ps.size();
-  while (ps.size() % Four::WIDTH) ps.push_back(ps.back()), qs.push_back(qs.back());
-  std::vector<Affine<typename Four::Parts>> loaded;
-  for (u64 i = 0; i < count; i += Four::WIDTH) {
-    // Both parts of an element of Fq2 are multiplied by the same coordinate.
-    Affine<Fq> twice[ifma::LANES];
-    for (u32 lane = 0; lane < ifma::LANES; lane++) twice[lane] = ps[i + lane / 2];
-    loaded.push_back({Four::Parts::load(&twice->x, 2), Four::Parts::load(&twice->y, 2)});
-  }
-  const Quadratic<Fq> xi = Curve::times_xi(Quadratic<Fq>::one());
-  const Four xis = Four::load(&xi, 0);
-  Spread<Curve> f(Dodecic<Curve>::one());
-  const auto square = [&] { f = f.squared(); };
-  walk_miller_loop<Curve, Four>(qs.data(), qs.size(), square, [&](u64 column, const Line<Four>& line) {
-    const Four of_1{line.of_y.parts * loaded[column].y}, of_w{line.of_x.parts * loaded[column].x};
-    const Four terms[] = {of_1, of_w, line.constant}, wrapped[] = {of_1, of_w * xis, line.constant * xis};
-    for (u32 i = 0; i < least<u64>(Four::WIDTH, count - column * Four::WIDTH); i++)
-      f = f.times_sparse(terms, wrapped, i);
-  });
-  return Curve::hard_part(Spread<Curve>(easy_part(f.gathered()))).gathered();
-}
-#endif
-
-// The product of a few pairings, in which no point is the identity.
-template <class Curve, class Fq>
-Dodecic<Curve> short_product(const std::vector<Affine<Fq>>& ps,
-                             const std::vector<Affine<Quadratic<Fq>>>& qs) {
-#ifdef CUZK_X86
-  if (instructions >= Instructions::IFMA) return spread_product<Curve>(ps, qs);
-#endif
-  Dodecic<Curve> f = Dodecic<Curve>::one();
-  add_miller_loops(OneLane<Fq>{}, &f, ps.data(), 1, ps.size(), qs.data(), qs.size());
-  return Curve::hard_part(easy_part(f));
-}
-
-// *verdict = whether the pairings of ps[i] and qs[i], which must be in the subgroups, multiply to 1.
-template <class Curve, class Fq = typename Curve::Fq>
-void pairing_check(u8* verdict, const Affine<Fq>* ps, const Affine<Quadratic<Fq>>* qs, u64 count) {
-  std::vector<Affine<Fq>> kept_ps;
-  std::vector<Affine<Quadratic<Fq>>> kept_qs;
-  for (u64 i = 0; i < count; i++)
-    if (!ps[i].is_identity() && !qs[i].is_identity()) kept_ps.push_back(ps[i]), kept_qs.push_back(qs[i]);
-  const Dodecic<Curve> one = Dodecic<Curve>::one(), f = short_product<Curve>(kept_ps, kept_qs);
-  *verdict = !std::memcmp(&f, &one, sizeof f);
 }
 
 // out[row] = the product over i of the pairings of ps[row · count + i] and qs[i]. None may be the identity.

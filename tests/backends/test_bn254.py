@@ -15,12 +15,15 @@ from support.variants import each_way_to_add
 from engine import _native
 from engine.backends.cuda import CudaBackend
 from engine.backends.nvrtc import kernel_names
-from engine.curves import BN254, to_integers, to_scalars
-from engine.errors import InputError
+from engine.curves import BN254
+from engine.errors import InputError, ProofError
 from engine.groth16.endomorphisms import LATTICES
+from engine.groth16.keys import VerifyingKey
 from engine.groth16.pairings import PAIRINGS
 from engine.progress import silent
 from engine.r1cs.wires import to_members
+from engine.scalars import to_integers, to_scalars
+from engine.workers.verification import VerificationWorker
 
 R, Q, PAIRING = ecc.curve_order, ecc.field_modulus, PAIRINGS["bn128"]
 G1, G2 = BN254.g1, BN254.g2
@@ -151,12 +154,14 @@ def is_one(pairs):
         [PAIRING.decode(group, multiple(group, pair[i])) for pair in pairs]
         for i, group in enumerate((G1, G2))
     )
-    verdicts = set()
+    values = set()
     for name in INSTRUCTIONS[: _native.instructions().value + 1]:
         with only(name):
-            verdicts.add(PAIRING.pairing_check(g1, g2))
-    (verdict,) = verdicts
-    return verdict
+            values.add(bytes(PAIRING.product(g1, g2)))
+            for walked in {0, len(g2) // 2, max(len(g2) - 2, 0)}:
+                values.add(bytes(PAIRING.product_ending_in(g2[walked:])(g1, g2[:walked])))
+    (value,) = values
+    return value == (2**256 % Q).to_bytes(12 * 32, "little")
 
 
 @pytest.mark.parametrize("off_by", [0, 1])
@@ -218,4 +223,18 @@ def test_a_point_of_the_twist_outside_g2_is_refused(order):
         with pytest.raises(InputError, match="outside the subgroup"):
             PAIRING.decode(G2, encode(G2, outside))
         with pytest.raises(InputError, match="outside the subgroup"):
-            PAIRING.decode_sum(G2, [G2.generator, encode(G2, outside)])
+            PAIRING.from_proof(G2, encode(G2, outside))
+
+
+@pytest.mark.parametrize("order", COFACTOR_PRIMES[1:])
+def test_a_sum_outside_g2_gives_no_proof(order):
+    alpha, beta, gamma, delta, constant, a, b = range(2, 9)
+    points = [(G1, alpha), (G1, beta), (G2, beta), (G2, gamma), (G1, delta), (G2, delta)]
+    encoded = b"".join(multiple(*point) for point in points) + (1).to_bytes(4) + multiple(G1, constant)
+    key = VerifyingKey.from_bytes(encoded, BN254).packed
+    c = ((alpha + a) * (beta + b) - alpha * beta - constant * gamma) * pow(delta, -1, R)
+    sums = {"a": [multiple(G1, a)], "b_g2": [multiple(G2, b)], "h": [multiple(G1, c)], "l": []}
+    assert len(VerificationWorker().assemble(key, sums, [])[0]) == 256
+    sums["b_g2"].append(encode(G2, point_of_order(order)))
+    with pytest.raises(ProofError, match="B is a point outside the subgroup"):
+        VerificationWorker().assemble(key, sums, [])

@@ -11,8 +11,9 @@ from support.oracle import Q, R, multiple
 from support.variants import each_fast_way_to_add, each_way_to_add
 
 from engine.backends.point_vectors import PointVectors
-from engine.curves import BLS12_381, to_scalars
+from engine.curves import BLS12_381
 from engine.r1cs.wires import ABSENT, to_members
+from engine.scalars import to_scalars
 
 _rng = random.Random(0)
 X, Y, *OTHERS = (_rng.randrange(R) for _ in range(8))

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.oracle import R
 
-from engine.curves import to_integers, to_scalars
 from engine.r1cs.wires import to_members
+from engine.scalars import to_integers, to_scalars
 
 EDGES = [
     0,

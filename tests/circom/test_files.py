@@ -25,12 +25,13 @@ from support.tasks import flip, put
 from engine.circom.documents import read_verification_key
 from engine.circom.rows import _distinct
 from engine.circom.zkey import Zkey
-from engine.curves import BN254, first_outside, to_scalars
+from engine.curves import BN254
 from engine.errors import InputError, ProofError
 from engine.groth16.assemble import assemble
 from engine.groth16.plan import Plan
 from engine.groth16.prove import Prover
 from engine.groth16.verify import verify
+from engine.scalars import first_outside, to_scalars
 
 ZKEY = BN128.zkey.read_bytes()
 R = BN254.scalars.order

@@ -30,8 +30,9 @@ from engine.circom.generator import Generator
 from engine.circom.signals import read_signals, to_numbers
 from engine.circom.witness import compute_witness
 from engine.config import Circom, Size
-from engine.curves import BN254, to_integers
+from engine.curves import BN254
 from engine.errors import InputError
+from engine.scalars import to_integers
 
 R = BN254.scalars.order
 SECRET = 271828

@@ -198,7 +198,7 @@ def test_a_cgroup_limit_and_slots_that_cannot_be_shared(tmp_path, monkeypatch):
     def refuse(name):
         raise PermissionError(1, "Operation not permitted")
 
-    monkeypatch.setattr(host_checks, "cgroup_limits", lambda: [2**60, 512 * MIB])
+    monkeypatch.setattr(host_checks, "memory_limits", lambda: [2**60, 512 * MIB])
     assert host_checks.check_memory(settings_for(tmp_path))[1].found == "limits memory to 512.0 MiB"
     monkeypatch.setattr("engine.processes.shared_memory.Slot.create", refuse)
     assert host_checks.check_shared_memory().level == "problem"

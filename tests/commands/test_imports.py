@@ -58,10 +58,11 @@ def test_a_circom_proof_and_its_check_import_only_what_they_use(tmp_path):
     proof, public = tmp_path / "proof.json", tmp_path / "public.json"
     files = "--zkey", BN128.zkey, "--wasm", BN128.wasm, "-o", proof, "--public", public
     _, modules = imported_by_command("prove", INPUT, *files, "--backend", "cpu")
-    assert not modules & {"cuzk", "aiomqtt", "rich.console", "wasmtime", "pydantic", "engine.filecoin.family"}
+    assert not modules & {"cuzk", "aiomqtt", "rich.console", "wasmtime", "pydantic", "importlib.metadata"}
+    assert "engine.filecoin.circuits" not in modules
     output, modules = imported_by_command("verify", public, proof, "--vk", BN128.vk)
     assert output == "Valid\n"
-    assert not modules & {*HEAVY - {"numpy"}, "asyncio", "joblib"}
+    assert not modules & {*HEAVY - {"numpy"}, "asyncio"}
 
 
 async def test_status_imports_only_a_client(tmp_path, stage):

@@ -4,7 +4,7 @@ import pytest
 from support.engines import until
 from support.fakes import fake_proof, scripted
 
-from engine.fleet.protocol import VERSION
+from engine.version import VERSION
 from fleet.hosts import in_state, notices, proof_of, shown
 
 pytestmark = pytest.mark.heavy

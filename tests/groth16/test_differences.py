@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from support.circuits import FIELD, R, small_circuit, small_witness
 
-from engine.curves import to_integers, to_scalars
 from engine.errors import DeviceError, ProofError, UnusableKeyError
 from engine.filecoin.key_files import open_proving_key, params_layout, write_parameters
 from engine.groth16.assemble import assemble
@@ -22,6 +21,7 @@ from engine.groth16.verify import verify
 from engine.r1cs.builder import PUBLIC, Builder, block
 from engine.r1cs.wires import ONE, negate
 from engine.r1cs.witness import solve
+from engine.scalars import to_integers, to_scalars
 
 BASE = 0b0110
 CASES = [(16, True, 4), (17, True, 16), (32, False, 64), (100, True, 16)]

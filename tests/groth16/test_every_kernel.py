@@ -7,7 +7,7 @@ from support.variants import add_in_affine_coordinates
 
 from engine.backends.nvrtc import kernel_names
 from engine.backends.point_vectors import PointVectors, point_kernel_names
-from engine.curves import BLS12_381, CURVES, to_scalars
+from engine.curves import BLS12_381, CURVES
 from engine.filecoin.key_files import params_layout
 from engine.groth16.assemble import assemble
 from engine.groth16.prove import Prover
@@ -16,6 +16,7 @@ from engine.groth16.verify import verify
 from engine.r1cs.builder import PUBLIC, Builder
 from engine.r1cs.gadgets.numbers import assert_bits, assert_equal, pack
 from engine.r1cs.witness import solve
+from engine.scalars import to_scalars
 
 # A row of so many terms is shared by a warp.
 BITS = 200

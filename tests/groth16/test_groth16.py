@@ -11,7 +11,7 @@ from support import oracle
 from support.circuits import R, every_wire, rows, small_circuit, small_witness
 
 from engine.backends.base import Vector
-from engine.curves import CURVES, to_integers, to_scalars
+from engine.curves import CURVES
 from engine.errors import InputError, ProofError
 from engine.filecoin.key_files import (
     open_proving_key,
@@ -29,6 +29,7 @@ from engine.groth16.prove import BatchItem, Prover
 from engine.groth16.qap import load_matrix, load_ports, weigh_columns
 from engine.groth16.setup import NewKey
 from engine.groth16.verify import read_proof, verify
+from engine.scalars import to_integers, to_scalars
 
 
 @pytest.fixture(scope="session")

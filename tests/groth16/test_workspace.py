@@ -8,7 +8,6 @@ import pytest
 from support.circuits import small_circuit, small_witness
 from support.dry_run import DryBackend, assert_stays_within, blank_witness, dry_footprint
 
-from engine.curves import to_integers, to_scalars
 from engine.errors import ProofError
 from engine.filecoin.circuits import load_circuit
 from engine.filecoin.key_files import params_layout
@@ -23,6 +22,7 @@ from engine.groth16.reductions import NumeratorOnCoset
 from engine.groth16.setup import NewKey
 from engine.groth16.verify import verify
 from engine.groth16.workspace import WorkSizes
+from engine.scalars import to_integers, to_scalars
 
 BASES = ["bellman", "snarkjs", "prepared", "prepared with a base"]
 

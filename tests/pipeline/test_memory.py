@@ -1,13 +1,17 @@
 """Budgets, plans and eviction, on fake devices."""
 
+import math
+
 import psutil
 import pytest
 from support.engines import devices, running, until
 from support.fakes import FAKE, GIB, fake_proof, scripted
 
+from engine.cgroups import cpu_limits, memory_limits
+from engine.cores import usable_cores
 from engine.errors import InputError
 from engine.jobs.messages import Priority, State
-from engine.scheduling.budget import cgroup_limits, host_budget
+from engine.scheduling.budget import host_budget
 
 MIB = 2**20
 
@@ -46,14 +50,31 @@ def write_cgroups(root, groups, files):
 )
 def test_the_budget_is_the_smallest_limit(tmp_path, groups, files, limits):
     write_cgroups(tmp_path, groups, files)
-    assert sorted(cgroup_limits(tmp_path)) == limits
+    assert sorted(memory_limits(tmp_path)) == limits
     assert host_budget(None, tmp_path) == min([psutil.virtual_memory().total, *limits])
     assert host_budget(MIB, tmp_path) == MIB
 
 
+@pytest.mark.parametrize(
+    ("groups", "files", "limits"),
+    [
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "150000 100000"}, [1.5]),
+        ("3:cpu,cpuacct:/docker/x", {"cpu/cpu.cfs_quota_us": 25000, "cpu/cpu.cfs_period_us": 50000}, [0.5]),
+        ("3:cpu:/\n2:cpuset:/\n0::/", {"cpu/cpu.cfs_quota_us": -1, "cpu/cpu.cfs_period_us": 100000}, []),
+        ("", {}, []),
+    ],
+)
+def test_a_quota_limits_the_cores(tmp_path, monkeypatch, groups, files, limits):
+    write_cgroups(tmp_path, groups, files)
+    assert cpu_limits(tmp_path) == limits
+    monkeypatch.setattr("engine.cores.cpu_limits", lambda: cpu_limits(tmp_path))
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8))
+    assert usable_cores.__wrapped__() == (math.ceil(limits[0]) if limits else 8)
+
+
 async def test_a_job_too_large_for_the_cgroup_is_refused(tmp_path, stage, monkeypatch):
     write_cgroups(tmp_path, "0::/a", {"a/memory.max": "max", "memory.max": GIB})
-    monkeypatch.setattr("engine.scheduling.budget.cgroup_limits", lambda _: cgroup_limits(tmp_path))
+    monkeypatch.setattr("engine.scheduling.budget.memory_limits", lambda _: memory_limits(tmp_path))
     stage.set("sizes", {"wpost-2k": {"witness": 2 * GIB}})
     async with running(tmp_path, FAKE, backend="cpu") as engine:
         await engine.submit(scripted("huge"))

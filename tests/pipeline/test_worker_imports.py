@@ -7,11 +7,14 @@ import pytest
 @pytest.mark.parametrize(
     ("worker", "unwanted"),
     [
-        ("workers.synthesis", "engine.workers.device engine.groth16.prove wasmtime joblib asyncio"),
+        (
+            "workers.synthesis",
+            "engine.workers.device engine.groth16.prove wasmtime asyncio importlib.metadata",
+        ),
         ("workers.device", "engine.workers.synthesis engine.jobs wasmtime engine.backends.cuda"),
         (
             "workers.verification",
-            "engine.catalog engine.jobs engine.backends.cpu engine.groth16.prove joblib platformdirs",
+            "engine.catalog engine.jobs engine.backends.cpu engine.groth16.prove platformdirs numpy",
         ),
         ("service.mqtt.embedded", "engine.catalog numpy"),
     ],
@@ -29,6 +32,6 @@ def test_a_worker_imports_only_its_own_work(worker, unwanted):
         "cuzk",
         "grpc",
         "sqlite3",
-        "engine.filecoin.family",
+        "engine.filecoin.circuits",
     }
     assert set(loaded.split()) & {*never, *unwanted.split()} == set()

@@ -13,7 +13,6 @@ from support.circuits import FIELD, R, every_wire, small_circuit, small_witness,
 from support.instructions import INSTRUCTIONS, only
 from support.paths import public_data
 
-from engine.curves import to_integers, to_scalars
 from engine.r1cs.builder import Builder, block
 from engine.r1cs.gadgets import bits
 from engine.r1cs.gadgets.numbers import pack, product, select, unpack, wire_for
@@ -22,6 +21,7 @@ from engine.r1cs.gadgets.poseidon_constants import FULL_ROUNDS, mds_matrix, roun
 from engine.r1cs.gadgets.sha256 import sha256
 from engine.r1cs.wires import FALSE, NEGATED, ONE, TRUE, negate, place_of
 from engine.r1cs.witness import solve
+from engine.scalars import to_integers, to_scalars
 
 
 def read_bits(circuit, witness, wires):

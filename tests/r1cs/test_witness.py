@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from support.circuits import FIELD, R, every_wire
 
-from engine.curves import to_integers, to_scalars
 from engine.r1cs.builder import Builder, block
 from engine.r1cs.gadgets.numbers import pack, unpack, wire_for
 from engine.r1cs.witness import solve
+from engine.scalars import to_integers, to_scalars
 
 
 @block

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from engine.curves import BLS12_381, to_integers, to_scalars
+from engine.curves import BLS12_381
 from engine.r1cs.builder import PUBLIC, Builder
 from engine.r1cs.gadgets.numbers import add, assert_equal, pack, unpack
 from engine.r1cs.gadgets.poseidon import poseidon
 from engine.r1cs.witness import solve
+from engine.scalars import to_integers, to_scalars
 
 FIELD = BLS12_381.scalars
 R = FIELD.order

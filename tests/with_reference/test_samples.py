@@ -6,10 +6,10 @@ import pytest
 from support.reference import rust_accepts
 from support.tasks import file_task, prove
 
-from engine.curves import to_integers
 from engine.filecoin.circuits import CIRCUITS, load_circuit
 from engine.filecoin.parameters import Parameters
 from engine.filecoin.samples import sample
+from engine.scalars import to_integers
 
 pytestmark = pytest.mark.reference
 

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from engine.curves import Group, to_scalars
+from engine.curves import Group
 from engine.errors import InputError, about_key
 from engine.groth16.pairings import Point
 from engine.groth16.snarkpack.vectors import G1, G2, ORDER, PAIRING, Vectors, powers
+from engine.scalars import to_scalars
 
 MOST_PROOFS = 2**14
 """Filecoin's verifier reads only as much of the SRS as this many proofs need."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.backends.base import host_kernel
 from engine.backends.device import Array
+from engine.backends.native import host_kernel
 from engine.curves import BLS12_381
 from engine.errors import InputError
 

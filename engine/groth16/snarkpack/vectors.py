@@ -5,12 +5,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from engine.backends.base import host_kernel
 from engine.backends.cpu import CpuBackend
 from engine.backends.device import Array
+from engine.backends.native import host_kernel
 from engine.backends.point_vectors import PointVectors
-from engine.curves import BLS12_381, Group, to_scalars
+from engine.curves import BLS12_381, Group
 from engine.groth16.pairings import BLS12_381_PAIRING, Point
+from engine.scalars import to_scalars
 
 PAIRING = BLS12_381_PAIRING
 G1, G2, ORDER = BLS12_381.g1, BLS12_381.g2, BLS12_381.scalars.order

@@ -1,7 +1,6 @@
 """The OpenAPI description of the HTTP API. The answers' schemas come from the classes that are sent."""
 
 import functools
-from importlib.metadata import version
 from typing import Any
 
 import msgspec
@@ -11,6 +10,7 @@ from engine.jobs.ids import ID_PATTERN
 from engine.jobs.messages import JobReport, Priority
 from engine.jobs.requests import MAX_INPUTS
 from engine.service.http.messages import Circuit, Failure, Health, Proved
+from engine.version import VERSION
 
 PUBLIC_PATHS = ("/v1/live", "/v1/ready", "/v1/openapi.json")
 """These need no token, since a load balancer has none."""
@@ -126,7 +126,7 @@ def description(has_token: bool) -> dict[str, Any]:
         paths[path]["get"]["responses"].pop("401", None)
     return {
         "openapi": "3.1.0",
-        "info": {"title": "cuzk", "version": version("cuzk")},
+        "info": {"title": "cuzk", "version": VERSION},
         "paths": paths,
         "components": {
             "schemas": schemas,

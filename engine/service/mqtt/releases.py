@@ -4,6 +4,8 @@ import re
 
 from msgspec import Struct
 
+from engine.version import VERSION
+
 
 class Release(Struct):
     """The one field of a status that every release has."""
@@ -13,14 +15,11 @@ class Release(Struct):
 
 def blame_older_node(node: str, version: str, complaint: str) -> str:
     """The complaint, led by both versions if the node's is the earlier."""
-    # This import is slow, and only a failed request needs it.
-    from importlib import metadata
-
-    if _numbers(version) >= _numbers(own := metadata.version("cuzk")):
+    if _numbers(version) >= _numbers(VERSION):
         return complaint
     return (
-        f"the node {node} runs cuzk {version[:40]}, which is older than this client's {own}, and may not "
-        f"know this request. Upgrade the node, or use its own client ({complaint})"
+        f"the node {node} runs cuzk {version[:40]}, which is older than this client's {VERSION}, and may "
+        f"not know this request. Upgrade the node, or use its own client ({complaint})"
     )
 
 
