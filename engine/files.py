@@ -74,10 +74,14 @@ def _has_no_break(file: BinaryIO, limit: int) -> bool:
     return not any(b"\n" in os.pread(file.fileno(), _CHUNK_BYTES, start) for start in starts)
 
 
+def partial_name() -> str:
+    return f".cuzk-{secrets.token_hex(8)}.partial"
+
+
 @contextmanager
 def write_atomically(path: Path, partial: Path | None = None, mode: int = 0o666) -> Iterator[BinaryIO]:
     """Writes a file that appears at `path` whole and on disk, or not at all. Until then it is `partial`."""
-    partial = partial or path.with_name(f".cuzk-{secrets.token_hex(8)}.partial")
+    partial = partial or path.with_name(partial_name())
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
@@ -89,9 +93,9 @@ def write_atomically(path: Path, partial: Path | None = None, mode: int = 0o666)
         raise
 
 
-def sync_folder(folder: Path) -> None:
-    """Makes a folder's new and removed names outlast a power cut, which a file's own fsync does not."""
-    descriptor = os.open(folder, os.O_RDONLY)
+def sync_path(path: Path | str) -> None:
+    """Makes a file's contents outlast a power cut. Its name does so only once its folder is synced too."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

@@ -27,10 +27,9 @@ def outside_field(scalars: Scalars, field: Field) -> NDArray[np.bool_]:
     # Nearly every scalar is shown to be inside by its top word alone.
     outside = np.asarray(scalars[..., -1] >= field.order >> 192)
     if outside.any():
-        suspects, confirmed = scalars[outside], outside[outside]
-        for i, limit in enumerate(to_scalars([field.order])[0]):
-            confirmed = np.where(suspects[:, i] == limit, confirmed, suspects[:, i] > limit)
-        outside[outside] = confirmed
+        # Big-endian numbers of one length have the order of their bytes.
+        suspects = scalars[outside][:, ::-1].astype(">u8", order="C").view(f"S{SCALAR_BYTES}")
+        outside[outside] = suspects[:, 0] >= field.order.to_bytes(SCALAR_BYTES)
     return outside
 
 

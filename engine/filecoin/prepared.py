@@ -18,7 +18,7 @@ from engine.filecoin.circuits import find_circuit, load_circuit
 from engine.filecoin.key_files import open_proving_key, params_layout
 from engine.filecoin.parameters import PUBLISHED, Parameters
 from engine.filecoin.samples import may_be_empty, sample_task
-from engine.files import sync_folder
+from engine.files import sync_path
 from engine.groth16.assemble import assemble
 from engine.groth16.keys import KeySource
 from engine.groth16.layout import KeyLayout
@@ -186,7 +186,7 @@ class PreparedKeys:
                 ) from None
             with about_key(path):
                 partial.replace(path)
-                sync_folder(self.folder)
+                sync_path(self.folder)
         return True
 
     def _new_path(self, circuit: str) -> Path:

@@ -16,7 +16,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from engine.errors import HostError, InputError, about
-from engine.files import locked_folder, sync_folder
+from engine.files import locked_folder, sync_path
 from engine.jobs.digests import Digests
 from engine.jobs.migration import upgrade
 from engine.jobs.records import VERSION, JobRow, create_tables, read_digest_key
@@ -128,7 +128,7 @@ class StateFolder:
         into = into or self.new_aside_folder()
         for file in files:
             file.replace(into / file.name)
-        sync_folder(into)
+        sync_path(into)
         return into
 
     def new_aside_folder(self) -> Path:
@@ -173,7 +173,7 @@ class DiskDatabase:
         resources.callback(os.close, self._commits)
         self._record_commits()
         os.fsync(self._commits)
-        sync_folder(folder.path)
+        sync_path(folder.path)
         self._seen = {path: path.stat() for path in (folder.database, folder.wal, folder.spool.folder)}
 
     @contextmanager

@@ -13,7 +13,7 @@ from typing import Any
 
 from engine.catalog import KINDS
 from engine.errors import InputError, about
-from engine.files import sync_folder
+from engine.files import sync_path
 from engine.jobs import migration
 from engine.jobs.database import StateFolder, check_whole, connect, transaction
 from engine.jobs.digests import Digests
@@ -59,7 +59,7 @@ def repair(path: Path) -> Repaired:
         folder.set_aside(filter(Path.exists, folder.sqlite_files), aside)
         rebuilt.replace(folder.database)
         folder.set_aside(filter(Path.exists, [folder.commits]), aside)
-        sync_folder(path)
+        sync_path(path)
     outcome.unknown_inputs, outcome.set_aside = len(unknown), os.fsdecode(aside)
     return outcome
 
@@ -80,7 +80,7 @@ def downgrade(path: Path) -> None:
         kept = [name for (name,) in db.execute("SELECT spool FROM kept")]
         # Format 1 counts no commits, so a count that stayed would look like a loss to a later upgrade.
         folder.commits.unlink(missing_ok=True)
-        sync_folder(path)
+        sync_path(path)
         with transaction(db):
             migration.downgrade(db)
         for name in kept:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from engine.files import sync_folder
+from engine.files import sync_path
 from engine.huge_pages import MappedFile, joined_file
 from engine.jobs.payload import JobInputs, Payload
 
@@ -30,7 +30,7 @@ class DiskSpool:
                 file.writelines(parts)
                 file.flush()
                 os.fsync(file.fileno())
-            sync_folder(self.folder)
+            sync_path(self.folder)
         except OSError:
             path.unlink(missing_ok=True)
             raise

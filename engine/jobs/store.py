@@ -5,10 +5,10 @@ import itertools
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from engine.concurrency.tasks import Notify
 from engine.config import Jobs
@@ -49,18 +49,6 @@ _MOST_KEPT = 10_000
 _HOUR = 3600
 
 
-class _CallersThread(Executor):
-    """Does the work at once. For a store in memory, handing it to a thread would cost more than the work."""
-
-    def submit(self, work: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
-        done: Future[T] = Future()
-        try:
-            done.set_result(work(*arguments, **keywords))
-        except Exception as error:
-            done.set_exception(error)
-        return done
-
-
 class Store:
     """Holds the unfinished jobs, the results, and failed jobs' inputs. One thread does the work, in order."""
 
@@ -79,7 +67,8 @@ class Store:
         self._is_on_disk, self._folder = folder is not None, StateFolder(folder or Path("memory"))
         self._spool = self._folder.spool
         self._limits, self._notify, self._keeps_undelivered = limits, notify, keeps_undelivered
-        self._thread = ThreadPoolExecutor(1, "store") if folder else _CallersThread()
+        self._thread = ThreadPoolExecutor(1, "store")
+        """A store in memory never starts it, since handing work over would cost more than the work."""
         self._commits = GroupCommit[_Change](self._thread, self._commit_group)
         self._resources = ExitStack()
         self._in_memory: dict[str, tuple[Payload, list[bytes]]] = {}
@@ -101,7 +90,7 @@ class Store:
     async def close(self) -> None:
         self._is_closed = True
         self._commits.flush()
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._resources.close)
+        await self._on_thread(self._resources.close)
         self._thread.shutdown()
 
     async def watch(self) -> DamagedStoreError:
@@ -199,7 +188,7 @@ class Store:
             write_kept(db, row, time.time())
             return _delete(db, "kept", self._expired())
 
-        await self._write(move, may_linger=was_in_memory and self._is_on_disk)
+        await self._write(move, may_linger=was_in_memory)
 
     # Failed jobs
 
@@ -257,24 +246,27 @@ class Store:
     async def _write(self, change: _Change, may_linger: bool = False) -> None:
         """A change that lingers waits a moment for others to share its commit, or until the next call."""
         self._check_open()
+        if not self._is_on_disk:
+            self._commit_group([change])
+            return
         committed = self._commits.add(change)
         if not may_linger:
             self._commits.flush()
         elif self._commits.unflushed == 1:
             asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._commits.flush)
-        await self._wait(committed)
+        await asyncio.wrap_future(committed)
 
     async def _run(self, work: Callable[[], T]) -> T:
         self._check_open()
         self._commits.flush()
-        return await self._wait(self._thread.submit(self._guarded, work))
+        return await self._on_thread(lambda: self._guarded(work))
 
     def _check_open(self) -> None:
         if self._is_closed:
             raise UnavailableError("the engine has stopped")
 
-    async def _wait(self, future: Future[T]) -> T:
-        return await asyncio.wrap_future(future) if self._is_on_disk else future.result()
+    async def _on_thread(self, work: Callable[[], T]) -> T:
+        return await asyncio.wrap_future(self._thread.submit(work)) if self._is_on_disk else work()
 
     def _guarded(self, work: Callable[[], T]) -> T:
         """Once damage has been found, nothing more is read or written."""

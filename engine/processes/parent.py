@@ -17,7 +17,8 @@ from engine import clock
 from engine.concurrency.tasks import Notify, TaskOwner, first_of
 from engine.concurrency.waiting import Changes
 from engine.errors import CuzkError, HostError, WorkerLostError
-from engine.processes.child import LENGTH, START, Answer, Call, Crash, Heartbeat, Start, framed
+from engine.processes.channel import Channel
+from engine.processes.child import START, Answer, Call, Crash, Heartbeat, Start, framed
 from engine.processes.hangs import HangDetector
 
 W = TypeVar("W")
@@ -60,7 +61,7 @@ class ChildProcess(Generic[W]):
         self._killed = asyncio.Event()
         self._numbers = itertools.count()
         self._calls: dict[int, asyncio.Future[Any]] = {}
-        self._writer: asyncio.StreamWriter | None = None
+        self._writer: asyncio.WriteTransport | None = None
         self._process: asyncio.subprocess.Process | None = None
         self._cause_of_end: str | None = None
         self._changes = Changes()
@@ -149,13 +150,12 @@ class ChildProcess(Generic[W]):
             self.pid, self._cause_of_end, self._killed = process.pid, None, asyncio.Event()
             self._up_since, self._has_worked = math.inf, False
             try:
-                reader, self._writer = await asyncio.open_unix_connection(sock=ours)
-                self._send(Start(sys.path, pickle.dumps(self._make)))
                 detector = HangDetector(process.pid, self._oldest_call, self._must_beat)
-                with suppress(EOFError, ConnectionError):
-                    await first_of(
-                        self._read(reader, detector), self._until_hung(detector), self._until_unkillable()
-                    )
+                channel: Channel = Channel(lambda message: self._hear(message, channel, detector))
+                loop = asyncio.get_running_loop()
+                self._writer, _ = await loop.create_unix_connection(lambda: channel, sock=ours)
+                self._send(Start(sys.path, pickle.dumps(self._make)))
+                await first_of(channel.ended(), self._until_hung(detector), self._until_unkillable())
             finally:
                 lost = await self._reap(process)
         is_early = time.monotonic() < self._up_since + _EARLY_SECONDS and not self._has_worked
@@ -178,26 +178,24 @@ class ChildProcess(Generic[W]):
         self._cause_of_end = "a hang: it does not exit"
         self._notify("error", f"The {self.name} worker was killed and does not exit. Another takes its place")
 
-    async def _read(self, reader: asyncio.StreamReader, detector: HangDetector) -> None:
-        """Reads until the child closes its socket, or says that it cannot start."""
-        while True:
-            (length,) = LENGTH.unpack(await reader.readexactly(LENGTH.size))
-            match pickle.loads(await reader.readexactly(length)):
-                case Answer(number, _, error) if number == START:
-                    if error:
-                        return self._cannot_start(error)
-                    self.error, self._up_since = None, time.monotonic()
-                    self._set_up(True)
-                case Answer(number, value, error):
-                    if not (call := self._calls.pop(number)).cancelled():
-                        call.set_exception(error) if error else call.set_result(value)
-                case Heartbeat() as beat:
-                    detector.heartbeat = beat
-                case Crash(error):
-                    self._cause_of_end, self._has_worked = str(error), False
-                    self._notify("error", f"The {self.name} worker crashed, and is being replaced: {error}")
-                case message:
-                    self.on_message(message)
+    def _hear(self, message: object, channel: Channel, detector: HangDetector) -> None:
+        match message:
+            case Answer(number, value, error) if number != START:
+                if not (call := self._calls.pop(number)).cancelled():
+                    call.set_exception(error) if error else call.set_result(value)
+            case Answer(error=None):
+                self.error, self._up_since = None, time.monotonic()
+                self._set_up(True)
+            case Answer(error=CuzkError() as error):
+                self._cannot_start(error)
+                channel.end()
+            case Heartbeat():
+                detector.heartbeat = message
+            case Crash(error):
+                self._cause_of_end, self._has_worked = str(error), False
+                self._notify("error", f"The {self.name} worker crashed, and is being replaced: {error}")
+            case _:
+                self.on_message(message)
 
     async def _reap(self, process: asyncio.subprocess.Process) -> WorkerLostError:
         """Ends the process, fails its calls, and gives the error that they got."""

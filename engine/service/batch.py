@@ -14,9 +14,7 @@ from engine.errors import CuzkError, InputError, UnavailableError
 from engine.jobs.digests import default_id
 from engine.jobs.messages import JobReport, State
 from engine.jobs.payload import Payload
-from engine.jobs.requests import (
-    Request,
-)
+from engine.jobs.requests import Request
 from engine.pipeline.engine import Engine
 from engine.service.batch_folder import BatchFolder
 from engine.service.batch_list import Hashed, Item, hash_ahead
@@ -25,7 +23,7 @@ from engine.specs import Encoded
 _MOST_CHECKS = 64
 # Inline inputs stay in memory until their jobs end, so a long list is read only as fast as it is proved.
 _MOST_HELD_BYTES, _FEWEST_UNFINISHED = 2**28, 4
-_LINGER_SECONDS = 0.03
+_LINGER_SECONDS = 0.1
 SKIPPED = "An earlier run made this proof, and it verifies."
 
 
@@ -144,21 +142,13 @@ class Batch:
         self._start(self._proving, request, self._collect(id))
 
     async def _collect(self, id: str) -> None:
-        """Results that end together go to a thread together, with the task of the first."""
+        """Results that end together share a thread and a sync, with the task of the first."""
         report = await self._engine.result(id)
         self._unwritten.append(report)
         if len(self._unwritten) == 1:
             await asyncio.sleep(_LINGER_SECONDS)
             reports, self._unwritten = self._unwritten, []
-            self._record(*await asyncio.to_thread(list, map(self._with_files_written, reports)))
-
-    def _with_files_written(self, report: JobReport) -> JobReport:
-        try:
-            if report.proof:
-                self._folder.write_files(report)
-        except InputError as error:
-            return msgspec.structs.replace(report, state=State.FAILED, error=str(error))
-        return report
+            self._record(*await asyncio.to_thread(self._folder.write_files, reports))
 
     def _start(
         self, tasks: dict[asyncio.Task[None], int], request: Request, work: Coroutine[Any, Any, None]

@@ -3,15 +3,17 @@
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from engine.errors import InputError, about
+from engine.file_group import FileGroup
 from engine.files import locked_folder, read_at_most, write_atomically
 from engine.jobs.digests import Digests, default_id
-from engine.jobs.messages import JobReport
+from engine.jobs.messages import JobReport, State
 from engine.jobs.outputs import PROOF, PUBLIC_SIGNALS, OutputFormat
 
 RESULTS = "results.jsonl"
@@ -51,13 +53,47 @@ class BatchFolder:
         for path, output in self._files(id).items():
             _set_aside(path, output)
 
-    def write_files(self, report: JobReport) -> None:
-        self.write_public(report)
-        path = self._path / f"{report.id}.proof"
-        # A seal's circuit proofs took long and have other uses, so its aggregate must not overwrite them.
-        if report.timings and report.timings["aggregation"]:
-            _set_aside(path, PROOF)
-        _write(path, report.proof_file)
+    def write_files(self, reports: list[JobReport]) -> list[JobReport]:
+        """Gives the reports again, with each whose files cannot be written as a failure."""
+        files: dict[str, dict[Path, bytes]] = {}
+        errors: dict[str, InputError] = {}
+
+        def add(report: JobReport) -> None:
+            proof, public = self._files(report.id)
+            files[report.id] = contents = {public: data} if (data := report.public_file) else {}
+            if not contents:
+                # An earlier job of another kind may have had this id.
+                _set_aside(public, PUBLIC_SIGNALS)
+            # A seal's circuit proofs took long and have other uses, so its aggregate must not overwrite them.
+            if report.timings and report.timings["aggregation"]:
+                _set_aside(proof, PROOF)
+            contents[proof] = report.proof_file
+            for path, data in contents.items():
+                with about(path):
+                    group.add(path, data)
+
+        def place(report: JobReport) -> None:
+            for path in files[report.id]:
+                with about(path):
+                    group.place(path)
+
+        def for_each_proof(step: Callable[[JobReport], None]) -> None:
+            for report in reports:
+                try:
+                    if report.proof and report.id not in errors:
+                        step(report)
+                except InputError as error:
+                    errors[report.id] = error
+
+        with closing(FileGroup(self._path)) as group:
+            for_each_proof(add)
+            with about(self._path):
+                group.sync()
+            for_each_proof(place)
+        return [
+            replace(each, state=State.FAILED, error=str(errors[each.id])) if each.id in errors else each
+            for each in reports
+        ]
 
     def write_public(self, report: JobReport) -> None:
         path = self._path / f"{report.id}{PUBLIC_SUFFIX}"
@@ -65,7 +101,8 @@ class BatchFolder:
             # An earlier job of another kind may have had this id.
             _set_aside(path, PUBLIC_SIGNALS)
         elif not _holds(path, public):
-            _write(path, public)
+            with about(path), write_atomically(path) as file:
+                file.write(public)
 
     def append(self, *reports: JobReport) -> None:
         with about(self._results), self._results.open("a+b") as file:
@@ -129,8 +166,3 @@ def _set_aside(path: Path, output: OutputFormat) -> None:
         output.check_replaceable(old := path.with_name(f"{path.name}.old"))
         with about(path):
             path.replace(old)
-
-
-def _write(path: Path, data: bytes) -> None:
-    with about(path), write_atomically(path) as file:
-        file.write(data)

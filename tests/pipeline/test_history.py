@@ -82,7 +82,7 @@ async def test_kept_inputs_make_way_for_a_new_job_on_a_full_disk(tmp_path, monke
         if len(spool_names(tmp_path)) > 1:
             raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("engine.jobs.spool.sync_folder", sync_with_room_for_one)
+    monkeypatch.setattr("engine.jobs.spool.sync_path", sync_with_room_for_one)
     async with opened(tmp_path) as store:
         await fail(store, sized("old", 10))
         await add(store, sized("new", 10))

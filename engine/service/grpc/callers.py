@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from engine.concurrency.tasks import first_of
 from engine.concurrency.waiting import Changes
 from engine.errors import CuzkError, UnavailableError, about
-from engine.files import sync_folder
+from engine.files import sync_path
 from engine.jobs.messages import JobReport
 from engine.jobs.payload import Payload
 from engine.jobs.requests import Request
@@ -116,4 +116,4 @@ class Callers:
         """A mark that came back after a power cut would cancel a job that was promised."""
         with about(self._folder):
             (self._folder / id).unlink(missing_ok=True)
-            sync_folder(self._folder)
+            sync_path(self._folder)

@@ -10,7 +10,7 @@ from pathlib import Path
 from uuid import UUID
 
 from engine.errors import about
-from engine.files import locked_folder, read_head, sync_folder, write_atomically
+from engine.files import locked_folder, read_head, sync_path, write_atomically
 from engine.jobs.ids import is_id
 from engine.service.lotus.protocol import CallId, Method, SectorId
 
@@ -62,7 +62,7 @@ class Journal:
         with about(self._folder):
             with write_atomically(self._folder / str(call)) as file:
                 file.write((call.job or "").encode())
-            sync_folder(self._folder)
+            sync_path(self._folder)
 
     def remove(self, call: Call) -> None:
         """This is not synced, since a result that is returned twice does no harm."""
@@ -79,7 +79,7 @@ def open_journal(state: Path, actor: str) -> Iterator[Journal]:
             state.mkdir(0o700, parents=True, exist_ok=True)
             folder.mkdir(parents=True, exist_ok=True)
             for parent in (folder.parent, state):
-                sync_folder(parent)
+                sync_path(parent)
             stack.enter_context(locked_folder(folder))
             # A worker that could record no call must not join, since its tasks would wait.
             tempfile.TemporaryFile(dir=folder).close()
