@@ -5,7 +5,9 @@
 
 #include <string>
 
-#include "../curves.hpp"
+// This comes first, since it replaces a product that the others use.
+#include "quadratic.hpp"
+// The kernels.
 #include "../differences.hpp"
 #include "../keys.hpp"
 #include "../point_vectors.hpp"
@@ -15,6 +17,7 @@
 #include "ntt.hpp"
 #include "pairing.hpp"
 #include "points.hpp"
+#include "short_msm.hpp"
 #include "short_product.hpp"
 #include "witness.hpp"
 

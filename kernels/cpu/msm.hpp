@@ -1,4 +1,4 @@
-// Long and short MSMs, the subset sum and multiples of a fixed base on the host, all as sums by bucket.
+// The MSM, the subset sum and multiples of a fixed base on the host, all as sums by bucket.
 #pragma once
 
 #include "../digits.hpp"
@@ -90,52 +90,6 @@ void join_windows(Affine<F>* out, const Point<F>* sums, u32 windows) {
     total.add(sums[window]);
   }
   *out = total.affine(total.zzz.inverse());
-}
-
-// Straus's MSM, for so few points that weighing Pippenger's buckets would take most of the time. Each point
-// gets a table of the multiples that its digits name, and each window is then a single bucket.
-//
-// A scalar above half of the order is negated with its point, so that a small negative one costs as little
-// as a small positive one.
-template <class F, class Scalar>
-void short_msm(Affine<F>* out, const Affine<F>* points, const Scalar* scalars, const u32* index, u32 count) {
-  constexpr u32 WIDTH = 4, WINDOWS = SCALAR_BITS / WIDTH, MULTIPLES = 1 << (WIDTH - 1);
-  struct Term {
-    signed char digits[WINDOWS];
-    u32 largest;
-  };
-  std::vector<Term> terms(count);
-  Buckets<F> table(count * MULTIPLES), windows(WINDOWS);
-  const auto place = [](u32 i, u32 multiple) { return i * MULTIPLES + multiple - 1; };
-  for (u32 i = 0; i < count; i++) {
-    const u32 point = index ? index[i] : i;
-    if (point == ABSENT || scalars[i].is_zero()) continue;
-    // The scalar is above half the order exactly if its double wraps round, which makes that odd.
-    const bool is_negative = (scalars[i] + scalars[i]).limb[0] & 1;
-    const Scalar size = is_negative ? -scalars[i] : scalars[i];
-    u32 words[SCALAR_WORDS];
-    std::memcpy(words, &size, sizeof words);
-    for (u32 window = 0; window < WINDOWS; window++) {
-      terms[i].digits[window] = signed_digit(words, window, WINDOWS);
-      terms[i].largest = std::max(terms[i].largest, magnitude(terms[i].digits[window]));
-    }
-    table.add(place(i, 1), points[point].negated_if(is_negative));
-  }
-  for (u32 known = 1; known < MULTIPLES; known *= 2) {
-    for (u32 i = 0; i < count; i++)
-      for (u32 multiple = known + 1; multiple <= least(2 * known, terms[i].largest); multiple++)
-        for (const u32 part : {known, multiple - known})
-          table.add(place(i, multiple), table.sum(place(i, part)));
-    table.finish();
-  }
-  for (u32 i = 0; i < count; i++)
-    for (u32 window = 0; window < WINDOWS; window++)
-      if (const int digit = terms[i].digits[window])
-        windows.add(window, table.sum(place(i, magnitude(digit))).negated_if(digit < 0));
-  windows.finish();
-  Point<F> sums[WINDOWS];
-  for (u32 window = 0; window < WINDOWS; window++) sums[window] = Point<F>::of(windows.sum(window));
-  join_windows(out, sums, WINDOWS);
 }
 
 // The threads share `groups` of the windows, each cut into `pieces` of the scalars.
