@@ -8,7 +8,7 @@ from pathlib import Path
 
 from engine.config import Settings, settings_file
 from engine.errors import InputError, about
-from engine.filecoin.parameters import Parameters, production_folder
+from engine.filecoin.folders import development_folder, production_folder
 from engine.files import is_same_file, read_head
 from engine.jobs.digests import KEY_FILE_NAME, user_key_path
 from engine.jobs.outputs import TRACE, OutputFormat
@@ -87,7 +87,7 @@ def _keys(settings: Settings) -> Iterator[Path]:
     for files in settings.circuits.values():
         yield from filter(None, (files.zkey, files.wasm))
     yield from filter(None, (settings.mqtt.ca, settings.mqtt.certificate, settings.mqtt.key))
-    development = Parameters.at(settings.dev_params, dev=True).folder
+    development = settings.dev_params or development_folder()
     for folder in filter(None, (settings.params, production_folder(), development)):
         with suppress(OSError):
             yield from (path for path in folder.iterdir() if path.suffix in _KEY_SUFFIXES)

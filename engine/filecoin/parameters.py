@@ -17,10 +17,11 @@ from pathlib import Path
 import msgspec
 
 from engine.backends.base import Backend
-from engine.cache import cache_folder, cached
+from engine.cache import cached
 from engine.config import Settings
 from engine.errors import UnusableKeyError, about_key
 from engine.filecoin.circuits import find_circuit, load_circuit
+from engine.filecoin.folders import USUAL_FOLDER, development_folder, production_folder
 from engine.filecoin.key_files import (
     ParamsFile,
     open_proving_key,
@@ -32,9 +33,6 @@ from engine.files import is_same_file, write_atomically
 from engine.groth16.keys import VerifyingKey
 from engine.groth16.snarkpack.srs import Srs, write_srs
 from engine.progress import Progress, silent, waiting_for_another_process
-
-USUAL_FOLDER = Path("/var/tmp/filecoin-proof-parameters")
-FOLDER_VARIABLE = "FIL_PROOFS_PARAMETER_CACHE"
 
 
 class _File(msgspec.Struct):
@@ -67,10 +65,6 @@ def published_file(circuit: str, suffix: str) -> _File:
     return PUBLISHED_SRS if circuit == SRS else getattr(PUBLISHED[circuit], suffix)
 
 
-def production_folder() -> Path:
-    return Path(os.environ.get(FOLDER_VARIABLE) or USUAL_FOLDER)
-
-
 @dataclass(frozen=True)
 class Parameters:
     """A folder of keys. Unless `dev`, only Filecoin's published ones are accepted."""
@@ -84,7 +78,7 @@ class Parameters:
 
     @classmethod
     def at(cls, folder: Path | None, dev: bool) -> "Parameters":
-        return cls(folder or (cache_folder() / "parameters" if dev else production_folder()), dev)
+        return cls(folder or (development_folder() if dev else production_folder()), dev)
 
     @classmethod
     def of(cls, settings: Settings) -> "Parameters":

@@ -122,8 +122,10 @@ class Admission:
 
     def _no_card_has_room(self, request: ResourceRequest) -> bool:
         """Whether each card that the request may use is too small or too full, whatever cuzk frees."""
-        devices, least = self._usable(request), self.ledger.least_on_device(request)
-        return bool(devices) and all(device.is_card and device.available < least for device in devices)
+        devices = self._usable(request)
+        return bool(devices) and all(
+            device.is_card and device.available < self.ledger.least_on_device(request) for device in devices
+        )
 
     def _waits_for_its_key(self, request: ResourceRequest) -> bool:
         """Whether it is critical, and all the slots that it could have are held until its key has loaded."""
