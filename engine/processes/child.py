@@ -4,15 +4,15 @@ import ctypes
 import gc
 import os
 import pickle
+import select
 import signal
 import struct
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
 from contextlib import suppress
-from queue import SimpleQueue
+from io import FileIO
 from typing import Any, BinaryIO, NamedTuple, NoReturn, Protocol, runtime_checkable
 
 from engine.errors import CuzkError, HostError, as_cuzk_error
@@ -59,7 +59,7 @@ class Crash(NamedTuple):
 
 
 class Heartbeat(NamedTuple):
-    """A message that a child sends every second, from a thread of its own."""
+    """A message that a child sends every second, from its main thread, which runs no call."""
 
     is_waiting: bool
     """Whether it has a good reason to be idle in a call."""
@@ -76,22 +76,12 @@ class SelfChecking(Protocol):
 
 _parent: BinaryIO | None = None
 _sending = threading.Lock()
-_idle_threads: list[SimpleQueue[Callable[[], None]]] = []
-"""The inbox of each thread that has answered its call, and waits for another."""
 _MOST_IDLE_THREADS = 4
+_ONE_WAKING = select.EPOLLIN | select.EPOLLONESHOT
 
 
 def framed(message: object) -> bytes:
     return LENGTH.pack(len(data := pickle.dumps(message))) + data
-
-
-def _receive(parent: BinaryIO) -> Any:
-    def read(size: int) -> bytes:
-        if len(data := parent.read(size)) < size:
-            raise EOFError
-        return data
-
-    return pickle.loads(read(*LENGTH.unpack(read(LENGTH.size))))
 
 
 def send_to_parent(message: object) -> None:
@@ -110,85 +100,112 @@ def serve(descriptor: int) -> NoReturn:
     # A closed socket also shows that the parent has gone, but not to a child that is stopped or busy.
     ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     forbid_core_dumps()
-    parent, _parent = os.fdopen(descriptor, "rb"), os.fdopen(descriptor, "wb", closefd=False)
+    _parent = os.fdopen(descriptor, "wb", closefd=False)
     # A worker that has lost one of its threads would accept calls and never answer them.
     threading.excepthook = lambda failure: _crash(failure.exc_value or SystemExit())
-    made: list[object] = []
     try:
-        threading.Thread(target=_beat, args=[made], daemon=True).start()
-        start: Start = _receive(parent)
-        sys.path[:] = start.path
-        _answer_on_thread(START, lambda: made.append(_make(start)))
+        server = _Server(descriptor)
+        server.add_thread()
         while True:
-            call = _receive(parent)
-            _dispatch(made[0], call)
-            del call
+            time.sleep(HEARTBEAT_SECONDS)
+            why_stuck = server.worker.why_stuck() if isinstance(server.worker, SelfChecking) else None
+            send_to_parent(Heartbeat(is_waiting_for_another_process(), why_stuck))
     except BaseException as error:
         _crash(error)
 
 
-def _make(start: Start) -> object:
-    make = pickle.loads(start.make)
-    # The modules last as long as the process, so no collection need look at them.
-    gc.freeze()
-    gc.enable()
-    return make()
+class _Server:
+    """Each call has a thread, so that a long one does not hold up the others.
 
+    The thread that reads a call also runs it, since a handover would take longer than many a call. Idle
+    threads wait for the socket together. Linux wakes one, and no other until that one has read its message.
+    """
 
-def _beat(made: list[object]) -> NoReturn:
-    while True:
-        time.sleep(HEARTBEAT_SECONDS)
-        why_stuck = made[0].why_stuck() if made and isinstance(made[0], SelfChecking) else None
-        send_to_parent(Heartbeat(is_waiting_for_another_process(), why_stuck))
+    def __init__(self, descriptor: int) -> None:
+        self.worker: object = None
+        # A buffer could take in a second message, for which no thread would then be woken.
+        self._socket, self._readable = FileIO(descriptor), select.epoll()
+        self._readable.register(descriptor, _ONE_WAKING)
+        self._idle, self._counting = 0, threading.Lock()
 
+    def add_thread(self) -> None:
+        with self._counting:
+            threading.Thread(target=self._take_calls, daemon=True).start()
+            self._idle += 1
 
-def _dispatch(worker: object, call: Call) -> None:
-    def run() -> Any:
-        return getattr(worker, call.method)(*call.arguments, **call.keywords)
+    def _take_calls(self) -> None:
+        """Starting a thread takes longer than many a call, so a few stay for the next."""
+        while True:
+            self._readable.poll()
+            if self._take(pickle.loads(self._read(*LENGTH.unpack(self._read(LENGTH.size))))):
+                with self._counting:
+                    if self._idle >= _MOST_IDLE_THREADS:
+                        return
+                    self._idle += 1
 
-    if call.number is None:
-        run()
-    else:
-        _answer_on_thread(call.number, run)
+    def _read(self, size: int) -> bytearray:
+        rest = memoryview(data := bytearray(size))
+        while rest:
+            if not (count := self._socket.readinto(rest)):
+                raise EOFError
+            rest = rest[count:]
+        return data
 
+    def _take(self, message: Start | Call) -> bool:
+        """Says whether this thread has stopped counting as idle."""
+        number = START if isinstance(message, Start) else message.number
+        if number is None:
+            self._run(message)
+        elif not self._leave_idle_threads():
+            send_to_parent(Answer(number, None, HostError("a fault of the host: cannot start a thread")))
+        else:
+            self._readable.modify(self._socket, _ONE_WAKING)
+            self._answer(number, message)
+            return True
+        self._readable.modify(self._socket, _ONE_WAKING)
+        return False
 
-def _answer_on_thread(number: int, work: Callable[[], Any]) -> None:
-    """Each call has a thread, so that a long one does not hold up the others."""
-
-    def answer() -> None:
+    def _leave_idle_threads(self) -> bool:
+        """Refuses if no thread would be left to read the next message."""
+        with self._counting:
+            is_last = self._idle == 1
         try:
-            send_to_parent(Answer(number, work(), None))
+            if is_last:
+                self.add_thread()
+        except RuntimeError:
+            return False
+        with self._counting:
+            self._idle -= 1
+        return True
+
+    def _answer(self, number: int, message: Start | Call) -> None:
+        try:
+            send_to_parent(Answer(number, self._run(message), None))
         except Exception as error:
             shown = as_cuzk_error(error)
             _let_go(error)
             send_to_parent(Answer(number, None, shown))
 
-    if _idle_threads:
-        _idle_threads.pop().put(answer)
-        return
-    (inbox := SimpleQueue[Callable[[], None]]()).put(answer)
-    try:
-        threading.Thread(target=_take_calls, args=[inbox], daemon=True).start()
-    except RuntimeError:
-        send_to_parent(Answer(number, None, HostError("a fault of the host: cannot start a thread")))
+    def _run(self, message: Start | Call) -> Any:
+        if isinstance(message, Call):
+            return getattr(self.worker, message.method)(*message.arguments, **message.keywords)
+        sys.path[:] = message.path
+        make = pickle.loads(message.make)
+        # The modules last as long as the process, so no collection need look at them.
+        gc.freeze()
+        gc.enable()
+        self.worker = make()
+        return None
 
 
 def _let_go(error: BaseException) -> None:
     """An error is in a cycle with its frames. They and the errors behind it hold a whole input or witness."""
     traceback.clear_frames(error.__traceback__)
     behind = filter(None, (error.__cause__, error.__context__))
-    error.__cause__ = error.__context__ = None
+    # A frame that is still running cannot be cleared, and the one that caught the error holds the call.
+    error.__traceback__ = error.__cause__ = error.__context__ = None
     for each in behind:
         _let_go(each)
-
-
-def _take_calls(inbox: SimpleQueue[Callable[[], None]]) -> None:
-    """Starting a thread takes longer than many a call, so a few stay for the next."""
-    while True:
-        inbox.get()()
-        if len(_idle_threads) >= _MOST_IDLE_THREADS:
-            return
-        _idle_threads.append(inbox)
 
 
 def _crash(error: BaseException) -> NoReturn:

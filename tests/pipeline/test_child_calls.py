@@ -1,57 +1,79 @@
-"""A worker's call that fails lets go of its input at once, and does not wait for a collection."""
+"""Calls into a real worker process: their order, their threads, and what they leave behind."""
 
-import gc
-import time
-import weakref
-from queue import SimpleQueue
+import asyncio
+import random
 
 import numpy as np
 import pytest
+from support import callee
+from support.callee import Callee
 
-from engine.cores import share_out
-from engine.errors import InputError, about
-from engine.processes import child
-
-
-def refuse(data):
-    raise InputError("is refused")
+from engine.concurrency.tasks import TaskOwner
+from engine.errors import HostError, InputError
+from engine.processes.parent import ChildProcess
 
 
-def refuse_by_name(data):
-    with about("the input"):
-        refuse(data)
+@pytest.fixture
+async def child():
+    notices = []
+    tasks = TaskOwner(notify := lambda level, text: notices.append(text))
+    (child := ChildProcess("test", Callee, notify)).start(tasks)
+    await child.started()
+    yield child
+    await tasks.stop()
+    assert not notices
 
 
-def refuse_for_a_cause_that_holds_it(data):
-    try:
-        raise ValueError(data)
-    except ValueError:
-        raise InputError("is refused") from None
+async def until_at_most(most, child, method):
+    async with asyncio.timeout(60):
+        while await child.call(method) > most:
+            await asyncio.sleep(0.01)
 
 
-def refuse_on_all_cores(data):
-    with about("the input"):
-        share_out(lambda part: refuse(data[part]), len(data), 1)
+async def test_messages_of_any_size_cross_whole(child):
+    rng = random.Random(0)
+    values = [rng.randbytes(rng.randrange(2 ** rng.randrange(23))) for _ in range(200)]
+    assert await asyncio.gather(*(child.call(Callee.echo, value) for value in values)) == values
+
+
+async def test_calls_run_together_and_their_threads_then_end(child):
+    child.send(Callee.expect, 40)
+    assert sorted(await asyncio.gather(*(child.call(Callee.meet) for _ in range(40)))) == list(range(40))
+    await until_at_most(6, child, Callee.threads)
+
+
+async def test_later_calls_wait_for_one_with_no_answer(child):
+    for number in range(50):
+        child.send(Callee.note, number, seconds=0.02 * (number % 10 == 0))
+    assert await child.call(Callee.notes) == list(range(50))
+
+
+async def test_a_call_that_gets_no_thread_fails_alone(child):
+    child.send(Callee.refuse_threads)
+    child.send(Callee.expect, 10)
+    calls = [child.call(Callee.meet) for _ in range(9)]
+    with pytest.raises(HostError, match="cannot start a thread"):
+        await calls[-1]
+    # The last idle thread still reads messages.
+    child.send(Callee.break_up)
+    await asyncio.gather(*calls, return_exceptions=True)
+    async with asyncio.timeout(60):
+        # A thread counts as idle only just after it has answered.
+        while await asyncio.gather(child.call(Callee.echo, 1), return_exceptions=True) != [1]:
+            await asyncio.sleep(0.01)
 
 
 @pytest.mark.parametrize(
-    "work", [refuse, refuse_by_name, refuse_for_a_cause_that_holds_it, refuse_on_all_cores]
+    "work",
+    [
+        callee.refuse,
+        callee.refuse_by_name,
+        callee.refuse_for_a_cause_that_holds_it,
+        callee.refuse_on_all_cores,
+    ],
 )
-def test_an_input_goes_with_its_failed_call(work, monkeypatch, request):
-    answers, inputs = SimpleQueue(), []
-    monkeypatch.setattr(child, "send_to_parent", answers.put)
-    gc.disable()
-    request.addfinalizer(gc.enable)
-
-    def call():
-        inputs.append(weakref.ref(data := np.zeros(4)))
-        work(data)
-
-    child._answer_on_thread(7, call)
-    answer = answers.get(timeout=10)
-    assert (answer.number, str(answer.error).endswith("is refused")) == (7, True)
+async def test_an_input_goes_with_its_failed_call_and_waits_for_no_collection(child, work):
+    with pytest.raises(InputError, match="is refused"):
+        await child.call(Callee.run_on, work, np.zeros(4))
     # A thread that shared the work may not have returned yet.
-    deadline = time.monotonic() + 5
-    while inputs[0]() is not None:
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    await until_at_most(0, child, Callee.inputs_held)
