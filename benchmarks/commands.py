@@ -27,8 +27,10 @@ BASELINES = {"--help": "--help", "--version": "--help", "status": "status"}
 def cpu_seconds(*command: str | Path) -> float:
     """User and system time."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    ended = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    if ended.returncode:
+        sys.exit(ended.stderr)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
