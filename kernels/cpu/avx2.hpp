@@ -78,37 +78,65 @@ AVX2_INLINE Column in_order(Column x) {
   return x;
 }
 
-template <class F>
-struct Modulus {
-  Column limb[Eight<F>::LIMBS] = {};
+// The columns take the registers, so the compiler must not keep any factor in one from row to row.
+template <class T>
+INLINE void read_afresh(const T*& constants) {
+  asm("" : "+r"(constants) : : "memory");
+}
 
-  constexpr Modulus() {
-    for (int i = 0; i < Eight<F>::LIMBS; i++) {
-      const u64 x = Eight<F>::modulus_limb(i);
-      limb[i] = Column{x, x, x, x};
+// The limbs of p, and those of 2^−LIMB_BITS modulo p, which is (p · REDUCER + 1) / 2^LIMB_BITS.
+template <class F>
+struct Constants {
+  static constexpr int LIMBS = Eight<F>::LIMBS;
+  Column modulus[LIMBS] = {}, inverse_radix[LIMBS] = {};
+
+  constexpr Constants() {
+    constexpr u64 reducer = F::REDUCER & LIMB_MASK;
+    u64 carry = (reducer * Eight<F>::modulus_limb(0) + 1) >> LIMB_BITS;
+    for (int i = 0; i < LIMBS; i++) {
+      carry += i + 1 < LIMBS ? reducer * Eight<F>::modulus_limb(i + 1) : 0;
+      const u64 p = Eight<F>::modulus_limb(i), q = carry & LIMB_MASK;
+      modulus[i] = Column{p, p, p, p}, inverse_radix[i] = Column{q, q, q, q};
+      carry >>= LIMB_BITS;
     }
   }
 };
 
+// Adds to the columns the products of each a[k] and one limb of b[k].
+template <class F, int TERMS>
+AVX2_INLINE void add_row(Column* t, const Eight<F>* const (&a)[TERMS], const Eight<F> (&b)[TERMS], int limb) {
+  UNROLL for (int k = 0; k < TERMS; k++) {
+    UNROLL for (int j = 0; j < Eight<F>::LIMBS; j++)
+      t[j] = in_order(t[j] + times(b[k].limb[limb], a[k]->limb[j]));
+  }
+}
+
 // `divided_sum` of the even lanes.
+//
+// Each row ends by dividing the columns by the radix. Montgomery's step must first wait for a multiplier, so
+// most rows instead multiply the lowest limb by the radix's inverse. That leaves the sum a limb longer, which
+// Montgomery's step in the last two rows makes up for.
 template <class F, int TERMS>
 AVX2_INLINE void divide_even_lanes(Column* out, const Eight<F>* const (&a)[TERMS],
                                    const Eight<F> (&b)[TERMS]) {
-  constexpr int LIMBS = Eight<F>::LIMBS;
-  static constexpr Modulus<F> modulus;
-  const Column* p = modulus.limb;
+  constexpr int LIMBS = Eight<F>::LIMBS, QUICK_ROWS = LIMBS - 2;
+  static constexpr Constants<F> constants;
+  const Constants<F>* known = &constants;
   Column t[LIMBS] = {};
-  _Pragma("GCC unroll 1") for (int i = 0; i < LIMBS; i++) {
-    // The columns take the registers, so the factors must be read afresh for each row.
-    asm("" : "+r"(p) : : "memory");
-    UNROLL for (int k = 0; k < TERMS; k++) {
-      UNROLL for (int j = 0; j < LIMBS; j++)
-        t[j] = in_order(t[j] + times(b[k].limb[i], a[k]->limb[j]));
-    }
-    const Column m = times(t[0], Column{} + F::REDUCER) & LIMB_MASK,
-                 carry = (t[0] + times(m, p[0])) >> LIMB_BITS;
+  _Pragma("GCC unroll 1") for (int i = 0; i < QUICK_ROWS; i++) {
+    read_afresh(known), add_row(t, a, b, i);
+    const Column low = t[0] & LIMB_MASK;
+    t[1] += t[0] >> LIMB_BITS;
     UNROLL for (int j = 1; j < LIMBS; j++)
-      t[j - 1] = in_order(t[j] + times(m, p[j]));
+      t[j - 1] = in_order(t[j] + times(low, known->inverse_radix[j - 1]));
+    t[LIMBS - 1] = times(low, known->inverse_radix[LIMBS - 1]);
+  }
+  UNROLL for (int i = QUICK_ROWS; i < LIMBS; i++) {
+    read_afresh(known), add_row(t, a, b, i);
+    const Column m = times(t[0], Column{} + F::REDUCER) & LIMB_MASK,
+                 carry = (t[0] + times(m, known->modulus[0])) >> LIMB_BITS;
+    UNROLL for (int j = 1; j < LIMBS; j++)
+      t[j - 1] = in_order(t[j] + times(m, known->modulus[j]));
     t[0] += carry, t[LIMBS - 1] = Column{};
   }
   UNROLL for (int j = 0; j < LIMBS; j++) {

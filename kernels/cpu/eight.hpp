@@ -21,7 +21,7 @@ template <class F>
 struct Eight;
 
 // The sum of the products of a[k] and b[k], after Montgomery's reduction by 2^(LIMB_BITS · LIMBS). The result
-// is less than p above the quotient, and may have carries.
+// is less than p · (1 + 2^−28) above the quotient, and may have carries.
 template <class F, int TERMS>
 VECTOR_INLINE Eight<F> divided_sum(const Eight<F>* const (&a)[TERMS], const Eight<F> (&b)[TERMS]);
 
@@ -139,7 +139,7 @@ struct alignas(sizeof(Vector)) Eight {
     return divided_sum<F, 1>({this}, {other.scaled()}).reduced();
   }
 
-  // a · b + c · d, with one reduction. That takes a modulus below half of 2^(64 · F::LIMBS).
+  // a · b + c · d, with one reduction. That takes a modulus well below half of 2^(64 · F::LIMBS).
   static VECTOR_OUTLINE Eight dot(const Eight& a, const Eight& b, const Eight& c, const Eight& d) {
     return divided_sum<F, 2>({&a, &c}, {b.scaled(), d.scaled()}).reduced();
   }
