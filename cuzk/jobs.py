@@ -54,7 +54,11 @@ def _refuse_misread(signal: str, value: object) -> None:
 
 
 def to_json(value: object) -> bytes:
-    return msgspec.json.encode(value, enc_hook=_as_builtin)
+    try:
+        return msgspec.json.encode(value, enc_hook=_as_builtin)
+    except (ValueError, TypeError, RecursionError) as error:
+        # The error's own message could quote a private value.
+        raise InputError(f"a value cannot be written as JSON: {type(error).__name__}") from None
 
 
 def _as_builtin(value: object) -> object:

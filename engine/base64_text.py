@@ -1,4 +1,4 @@
-"""Decoding the one long base64 string that makes up nearly all of some JSON documents.
+"""Decoding base64, and above all the one long string that makes up nearly all of some JSON documents.
 
 msgspec passes over such a string once for each level that is parsed, and decodes it a byte at a time.
 """
@@ -10,6 +10,7 @@ import pybase64
 from msgspec import Raw
 
 from engine.buffers import large_buffer
+from engine.errors import InputError
 
 LIFTED_FROM_BYTES = 2**20
 _END_BYTES = 2**13
@@ -27,6 +28,14 @@ class Lifted(NamedTuple):
     rest: bytes
     stand_in: bytes
     value: bytes
+
+
+def decode_base64(text: str) -> bytes:
+    """Passes over line breaks, which the base64 command writes."""
+    try:
+        return pybase64.b64decode(text.replace("\r", "").replace("\n", ""), validate=True)
+    except ValueError:
+        raise InputError("Invalid base64 encoded string") from None
 
 
 def lift_base64(document: bytes | Raw) -> Lifted | None:

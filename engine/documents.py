@@ -27,6 +27,12 @@ def parse_untyped_json(data: bytes, decoder: json.JSONDecoder) -> Any:
         return decoder.decode(_text(data))
 
 
+def without_spaces(data: msgspec.Raw) -> bytes:
+    """The same JSON with no white space between its tokens, each of which stays as it was written."""
+    with _decoding(data):
+        return msgspec.json.format(memoryview(data), indent=-1)
+
+
 def _checked(data: bytes | msgspec.Raw) -> bytes | msgspec.Raw | str:
     """Copying a large document takes longer than parsing it, so what is known to be text stays as it is.
 

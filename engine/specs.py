@@ -123,6 +123,8 @@ class JobSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     input_field: ClassVar[str | None] = None
     """A field whose JSON a document may give as the job's one input, in place of `inputs`."""
     input_field_type: ClassVar[Literal["object", "array"]] = "object"
+    input_field_limit: ClassVar[int] = 0
+    """The most bytes of that JSON that the kind's parser takes."""
 
     def task(self, inputs: Sequence[Source]) -> Task:
         raise NotImplementedError

@@ -14,7 +14,10 @@ from engine.errors import CuzkError, InputError, about
 def batch(
     jobs: Annotated[
         Path,
-        Argument(metavar="JOBS", help="A JSON Lines file of job documents, or a folder of .json inputs."),
+        Argument(
+            metavar="JOBS",
+            help="A JSON Lines file of job documents, or a folder of documents and C1 outputs.",
+        ),
     ],
     out: Annotated[
         Path, Option("--out", metavar="DIR", help="Gets <id>.proof for each job, and results.jsonl.")

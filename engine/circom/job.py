@@ -15,7 +15,7 @@ import numpy as np
 from msgspec import Meta
 
 from engine.cache import cached, hash_sources
-from engine.circom import wtns
+from engine.circom import signals, wtns
 from engine.circom.ceremony import refuse_forgeable
 from engine.circom.documents import proof_document, read_proof_document
 from engine.circom.generator import Generator
@@ -42,6 +42,7 @@ class CircomJob(JobSpec, frozen=True):
     has_shape_in_inputs: ClassVar[bool] = False
     has_public_file: ClassVar[bool] = True
     input_field: ClassVar[str | None] = "signals"
+    input_field_limit: ClassVar[int] = signals.MAX_BYTES
 
     @staticmethod
     def encode(proof: bytes, public_inputs: list[int]) -> Encoded:

@@ -10,6 +10,8 @@ from engine.documents import parse_json
 from engine.errors import InputError, about
 from engine.filecoin.seal import SEAL_PROOFS
 
+_CIRCOM_HINT = ". A circom input goes with --zkey and --wasm, or as the `signals` of a job document"
+
 Bytes32 = Annotated[list[Annotated[int, Meta(ge=0, le=255)]], Meta(min_length=32, max_length=32)]
 
 
@@ -216,7 +218,9 @@ def _complete(document: _WrapperOrC1) -> C1:
     fields = {name: getattr(document, name) for name in C1.__struct_fields__}
     for name, value in fields.items():
         if value is None:
-            raise InputError(f"neither a job document nor a C1 output: missing required field `{name}`")
+            # A file with none of the fields is most likely meant for circom.
+            hint = "" if any(each is not None for each in fields.values()) else _CIRCOM_HINT
+            raise InputError(f"neither a job document nor a C1 output: missing required field `{name}`{hint}")
     given = fields["vanilla_proofs"]
     fields["vanilla_proofs"] = {key: [_items(partition) for partition in _items(given[key])] for key in given}
     return C1(**fields)

@@ -1,12 +1,12 @@
 """The `aggregate` job, whose inputs list sectors that are already proved."""
 
-import base64
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from engine.base64_text import decode_base64
 from engine.documents import parse_json
 from engine.errors import InputError, about
 from engine.filecoin.c1 import Bytes32
@@ -74,7 +74,7 @@ class AggregateJob(JobSpec, frozen=True):
     """Of SnarkPack. The chain numbers the same two versions 0 and 1."""
 
     has_private_inputs = False
-    input_field, input_field_type = "sectors", "array"
+    input_field, input_field_type, input_field_limit = "sectors", "array", MOST_BYTES
 
     def __post_init__(self) -> None:
         if self.registered_proof not in range(len(SEAL_PROOFS)):
@@ -131,9 +131,8 @@ def _checked(seal_proof: SealProof, text: str | None) -> bytes | None:
     if text is None:
         return None
     try:
-        # The base64 command breaks its lines.
-        proof = base64.b64decode(text.replace("\r", "").replace("\n", ""), validate=True)
-    except ValueError:
+        proof = decode_base64(text)
+    except InputError:
         raise InputError("its proof is not in base64") from None
     if len(proof) != (size := seal_proof.partitions * proof_bytes(BLS12_381_PAIRING)):
         is_interactive = seal_proof.variant is not Variant.NON_INTERACTIVE

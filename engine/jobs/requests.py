@@ -17,10 +17,10 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Raw, Struct
 
-from engine.base64_text import lift_base64
+from engine.base64_text import decode_base64, lift_base64
 from engine.catalog import KINDS
 from engine.config import did_you_mean
-from engine.documents import parse_json
+from engine.documents import parse_json, without_spaces
 from engine.errors import InputError, about
 from engine.files import read_at_most
 from engine.jobs.ids import ID_RULE, is_id
@@ -52,6 +52,13 @@ class Inline(Struct, forbid_unknown_fields=True, omit_defaults=True):
 
     def __repr__(self) -> str:
         return f"Inline({len(self.base64)} bytes)"
+
+
+class _InlineText(Struct, forbid_unknown_fields=True):
+    """An `Inline` as it is written. msgspec's own decoder would refuse base64 that has line breaks."""
+
+    base64: str
+    name: Annotated[str, Meta(max_length=_LONGEST_FIELD)] | None = None
 
 
 @dataclass(frozen=True)
@@ -261,7 +268,11 @@ def _inputs(document: dict[str, Raw], folder: Path, spec: type[JobSpec]) -> list
     if (input_field := spec.input_field) and input_field in document:
         if "inputs" in document:
             raise InputError(f"a job document has inputs or {input_field}, and not both")
-        if not (data := bytes(document[input_field])).startswith(_JSON_OPENINGS[spec.input_field_type]):
+        raw = document[input_field]
+        # A job that is sent again may have been through another JSON writer, and must keep its digest. Text
+        # past its limit stays as it is, for its parser to refuse.
+        data = without_spaces(raw) if len(raw) <= spec.input_field_limit else bytes(raw)
+        if not data.startswith(_JSON_OPENINGS[spec.input_field_type]):
             raise InputError(f"{input_field}: must be a JSON {spec.input_field_type}")
         return [Inline(data, input_field)]
     if "inputs" not in document:
@@ -272,7 +283,7 @@ def _inputs(document: dict[str, Raw], folder: Path, spec: type[JobSpec]) -> list
     if _count_commas(document["inputs"]) > 4 * MAX_INPUTS:
         raise InputError(f"inputs: more than the limit of {MAX_INPUTS:,}")
     with about("inputs"):
-        given = parse_json(document["inputs"], list[str | Inline])
+        given = parse_json(document["inputs"], list[str | _InlineText])
         if not 0 < len(given) <= MAX_INPUTS:
             raise InputError(f"must have from 1 to {MAX_INPUTS:,} items")
         if any(
@@ -280,4 +291,7 @@ def _inputs(document: dict[str, Raw], folder: Path, spec: type[JobSpec]) -> list
             for item in given
         ):
             raise InputError("has an item that is not a path")
-    return [folder / item if isinstance(item, str) else item for item in given]
+        return [
+            folder / item if isinstance(item, str) else Inline(decode_base64(item.base64), item.name)
+            for item in given
+        ]

@@ -25,6 +25,12 @@ def test_signals_can_be_a_dictionary_and_lose_no_digit():
         assert BN128.task(data).public_inputs(0) == [9, 2**250 + 1, 1000]
 
 
+@pytest.mark.parametrize("value", [10**5000, "\ud800"], ids=["too long", "half a character"])
+def test_a_signal_that_json_cannot_hold_is_an_input_error(value):
+    with pytest.raises(cuzk.InputError, match="cannot be written as JSON"):
+        cuzk.read_job(job(signals=SIGNALS | {"account": value}))
+
+
 @pytest.mark.parametrize(
     ("value", "cause"),
     [

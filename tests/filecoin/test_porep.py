@@ -107,7 +107,7 @@ FAULTS = [
     (b'{"Phase1Out": "*"}', "Invalid base64"),
     (TEXT.decode().encode("utf-16"), "not JSON text in UTF-8"),
     (b"[]", "Expected `object`"),
-    (b"{}", "missing required field `registered_proof`"),
+    (b"{}", "missing required field `registered_proof`. A circom input goes with --zkey"),
     (b'{"x":' + b"[" * 10**6, "nested too deeply"),
     (wrapped(TEXT, 2**23), "SectorSize is 8388608"),
     (

@@ -1,5 +1,6 @@
 """Job documents as people write them, and where a job from the network may read."""
 
+import base64
 import json
 import os
 import re
@@ -62,6 +63,18 @@ def test_a_document_reads_as_it_is_meant():
 def test_a_fault_is_named(fields, cause):
     with pytest.raises(InputError, match=re.escape(cause)):
         parse(**fields)
+
+
+def test_base64_may_have_the_line_breaks_of_its_command():
+    data = bytes(range(200))
+    assert parse(inputs=[{"base64": base64.encodebytes(data).decode()}]).inputs == [Inline(data)]
+
+
+@pytest.mark.parametrize("style", [{}, {"indent": "\t"}, {"separators": (",\r\n", " : ")}])
+def test_signals_keep_their_text_but_for_white_space(style):
+    job = {"kind": "circom", "circuit": "c", "signals": {"a b": [10**80 + 1, " 1", 1.0]}}
+    request = to_request(split_document(json.dumps(job, **style).encode()), Path())
+    assert request.inline == [b'{"a b":[%d," 1",1.0]}' % (10**80 + 1)]
 
 
 def test_deep_nesting_is_refused():
