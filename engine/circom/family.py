@@ -66,10 +66,19 @@ class CircomFamily:
         """The circuits that are new, or have other files or other versions of them than in `old`."""
 
         def files(circuit: Registered | None) -> object:
-            return circuit and (circuit.zkey, circuit.key_id, circuit.wasm, circuit.generator)
+            return circuit and (circuit.zkey, circuit.key_version, circuit.wasm, circuit.generator)
 
         return [
             name for name, each in self.registered.items() if files(each) != files(old.registered.get(name))
+        ]
+
+    def replaced_since(self, old: Self) -> list[str]:
+        """The circuits that had a key in `old`, and now have another copy of it, another key or none."""
+        versions = {name: each.key_version for name, each in self.registered.items()}
+        return [
+            name
+            for name, each in old.registered.items()
+            if each.key_version not in (None, versions.get(name))
         ]
 
     def key_id(self, name: str) -> str | None:

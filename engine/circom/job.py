@@ -65,6 +65,8 @@ class Registered:
     """Whether a key under which anyone can forge is usable."""
     key_id: str | None = None
     """Identifies the first usable key found in the file, if any. Workers refuse a file that has changed."""
+    key_version: tuple[int, ...] | None = None
+    """Which copy of that key it was. A damaged copy can have the same `key_id` as a sound one."""
     warning: str | None = None
     """What results must say of that key if it is forgeable, and otherwise None."""
     wires: int = 0
@@ -82,9 +84,11 @@ class Registered:
         # A circuit with an unusable file holds up its own jobs, and no others.
         if self.key_id is None:
             with suppress(InputError):
-                zkey = Zkey.open(self.zkey)
+                version, zkey = _version_of(self.zkey), Zkey.open(self.zkey)
                 key_id, warning = self._id_of(zkey), zkey.forgery_warning()
-                circuit = replace(circuit, key_id=key_id, warning=warning, wires=zkey.wires)
+                circuit = replace(
+                    circuit, key_id=key_id, key_version=version, warning=warning, wires=zkey.wires
+                )
         if self.wasm and self.generator is None:
             with suppress(InputError):
                 circuit = replace(circuit, generator=Generator.at(self.wasm))
@@ -117,9 +121,12 @@ class Registered:
                 pass
 
     def check(self) -> None:
-        """Raises an InputError for any fault of the files that shows without reading the queries' points."""
+        """Reads the files whole, and raises an InputError for any fault that shows without a proof."""
         self.verifying_key()
         self.prepare()
+        zkey = self.open()
+        with about_key(self.zkey):
+            zkey.check_points()
 
     def fault(self) -> str | None:
         """What a quick look at the files shows to be wrong. Good ones are not read again unless changed."""

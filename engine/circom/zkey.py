@@ -30,6 +30,7 @@ MAX_PUBLIC = 2**16
 
 # snarkjs takes its roots of unity from the least non-residue, which on BLS12-381 is not bellman's choice.
 _GENERATOR = 5
+_CHECKED_AT_ONCE = 2**16
 _PROTOCOLS = {2: "PLONK", 10: "FFLONK"}
 SECTIONS = {"a": (5, "A"), "b_g1": (6, "B1"), "b_g2": (7, "B2"), "l": (8, "C"), "h": (9, "H")}
 
@@ -63,7 +64,7 @@ class Zkey:
         counts = {"l": self.wires - self.inputs, "h": self.domain}
         self.points: dict[str, NDArray[np.uint8]] = {}
         for query, (number, name) in SECTIONS.items():
-            group = g2 if query == "b_g2" else g1
+            group = _group_of(curve, query)
             points = file.section(number, f"{name} points").rest(
                 counts.get(query, self.wires), group.point_bytes
             )
@@ -97,6 +98,16 @@ class Zkey:
         alpha, _, beta, gamma, _, delta = (_encoded(group, point) for group, point in self._fixed)
         return forgery_warning(self.curve, alpha, beta, gamma, delta)
 
+    def check_points(self) -> None:
+        """Reads all the queries on the host, and raises an InputError if a point is not on the curve."""
+        for query, points in self.points.items():
+            group = _group_of(self.curve, query)
+            for first in range(0, len(points), _CHECKED_AT_ONCE):
+                if (
+                    bad := _first_off_curve(group, points[first : first + _CHECKED_AT_ONCE].data)
+                ) is not None:
+                    raise InputError(_off_curve(query, first + bad))
+
     def _check_counts(self) -> None:
         if self.domain.bit_count() != 1 or self.inputs > self.wires:
             raise InputError("damaged: the counts in its header do not fit together")
@@ -129,9 +140,7 @@ class ZkeySource:
             backend.device.copy_in(out, points[wanted if places is None else places[wanted]])
             if (bad := backend.check_points(shape.group, out)) is not None:
                 number = first + bad if places is None else places[first + bad]
-                raise UnusableKeyError(
-                    f"{self._path}: damaged: {SECTIONS[query][1]} point {number:,} is not on the curve"
-                )
+                raise UnusableKeyError(f"{self._path}: {_off_curve(query, number)}")
 
         return read
 
@@ -143,11 +152,28 @@ def _find_curve(modulus: int, order: int) -> Curve:
     raise InputError(f"a key for a curve other than {' and '.join(curve.name for curve in CURVES)}")
 
 
+def _group_of(curve: Curve, query: str) -> Group:
+    return curve.g2 if query == "b_g2" else curve.g1
+
+
+def _off_curve(query: str, number: int) -> str:
+    return f"damaged: {SECTIONS[query][1]} point {number:,} is not on the curve"
+
+
+def _aligned(data: memoryview) -> NDArray[np.uint64]:
+    return np.frombuffer(data, np.uint64).copy()
+
+
+def _first_off_curve(group: Group, data: memoryview) -> int | None:
+    count = data.nbytes // group.point_bytes
+    first, b = np.array([count], np.uint64), np.frombuffer(group.b, np.uint8)
+    host_kernel("check_points", group.type)(count, _aligned(data), b, first)
+    return int(first[0]) if first[0] < count else None
+
+
 def _encoded(group: Group, data: memoryview) -> bytes:
-    points, encoded = np.frombuffer(data, np.uint64).copy(), np.empty(len(data), np.uint8)
-    count, first_bad = len(data) // group.point_bytes, np.array([len(data)], np.uint64)
-    host_kernel("check_points", group.type)(count, points, np.frombuffer(group.b, np.uint8), first_bad)
-    if first_bad[0] < count:
+    if _first_off_curve(group, data) is not None:
         raise InputError("damaged: a point of its verifying key is not on the curve")
-    host_kernel("encode_points", group.type)(count, encoded, points)
+    encoded = np.empty(len(data), np.uint8)
+    host_kernel("encode_points", group.type)(len(data) // group.point_bytes, encoded, _aligned(data))
     return encoded.tobytes()

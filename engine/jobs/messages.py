@@ -283,6 +283,8 @@ class StandingFault(Struct, frozen=True):
 
     cause: FaultCause
     text: str
+    circuit: str | None = None
+    """The circuit whose files are at fault, if any are."""
 
 
 WorkerState = Literal["ready", "no_device", "leaving", "silent", "set_aside", "gone"]

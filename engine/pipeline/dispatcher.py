@@ -15,6 +15,7 @@ from engine.pipeline.drain import Drain
 from engine.pipeline.executor import Executor
 from engine.pipeline.faults import FaultPolicy, cause_of, level_of_failure
 from engine.pipeline.flow import run_job
+from engine.pipeline.readiness import Readiness
 from engine.pipeline.results import Results
 from engine.scheduling.holds import Holds
 from engine.scheduling.queue import Deferral, JobQueue
@@ -36,11 +37,12 @@ class Dispatcher:
         executor: Executor,
         results: Results,
         policy: FaultPolicy,
+        readiness: Readiness,
         events: EventBus,
         tasks: TaskOwner,
     ) -> None:
         self._queue, self._store, self._executor, self._results = queue, store, executor, results
-        self._policy, self._events, self._tasks = policy, events, tasks
+        self._policy, self._readiness, self._events, self._tasks = policy, readiness, events, tasks
         self._settings, self._holds = executor.settings, Holds(queue)
         self._changed = asyncio.Event()
         """Set when there may be room to open a job, or when a drain may be over."""
@@ -66,6 +68,7 @@ class Dispatcher:
     def note_new_settings(self) -> None:
         """A held job may have lacked just the circuit or the memory that it has now."""
         self._policy.note_new_settings()
+        self._readiness.note_new_settings()
         self._holds.release_all()
         self._changed.set()
 
@@ -148,12 +151,14 @@ class Dispatcher:
                 self._handle_error(job, as_cuzk_error(error))
         else:
             self._policy.note_success(job)
+            self._readiness.note_success(job.circuit)
             # Only a job that met the fault itself, or that had to load its key, shows that a fault is over.
             if job.was_held or any(span.stage == "key_load" for span in job.spans):
                 self._holds.release_after_proof(job.circuit)
             self._end(job, State.DONE, result)
 
     def _handle_error(self, job: Job, error: CuzkError) -> None:
+        self._readiness.note_failure(job.circuit, error)
         match self._policy.decide(job, error):
             case "fail":
                 self.fail(job, error)

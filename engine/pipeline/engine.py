@@ -90,10 +90,10 @@ class Engine:
             self._executor.pools.synthesis.spare = 0
         self._results = results = Results(store, queue, events, settings.dev)
         policy = FaultPolicy(settings.pipeline.attempts, has_operator=not is_temporary)
-        self._dispatcher = Dispatcher(queue, store, self._executor, results, policy, events, tasks)
+        self.readiness = readiness = Readiness(self._executor, events.notice)
+        self._dispatcher = Dispatcher(queue, store, self._executor, results, policy, readiness, events, tasks)
         self._intake = Intake(settings, store, queue, results, self._executor, self._dispatcher, events)
         self._reporter = StatusReporter(settings, queue, events.stats, self._executor.monitor)
-        self.readiness = Readiness(self._executor, events.notice)
         self.reloader = Reloader(
             self._executor,
             tasks,

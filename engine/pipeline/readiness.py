@@ -5,6 +5,7 @@ import math
 
 from engine import clock
 from engine.concurrency.tasks import Notify, TaskOwner
+from engine.errors import CuzkError, UnusableKeyError
 from engine.jobs.messages import StandingFault
 from engine.pipeline.executor import Executor
 
@@ -21,6 +22,8 @@ class Readiness:
         self._grpc_since: float | None = None
         self._relay_heard = -math.inf
         self._one_at_a_time = asyncio.Lock()
+        self._met_by_jobs: dict[str, str] = {}
+        """The circuits' faults that only a job can show, such as a .wasm with other constraints."""
 
     def start(self, tasks: TaskOwner) -> None:
         tasks.repeat("readiness", _CHECK_SECONDS, self.check)
@@ -32,6 +35,19 @@ class Readiness:
     def note_relay_heartbeat(self) -> None:
         self._relay_heard = clock.now()
 
+    def note_failure(self, circuit: str | None, error: CuzkError) -> None:
+        if not (circuit and isinstance(error, UnusableKeyError)):
+            return
+        is_known = any(fault.circuit == circuit for fault in self.faults)
+        if circuit in self._executor.catalog.circom.names and not is_known:
+            self._met_by_jobs[circuit] = str(error)
+
+    def note_success(self, circuit: str | None) -> None:
+        self._met_by_jobs.pop(circuit or "", None)
+
+    def note_new_settings(self) -> None:
+        self._met_by_jobs.clear()
+
     @property
     def is_relay_up(self) -> bool:
         return clock.now() - self._relay_heard < RELAY_SILENCE_SECONDS
@@ -40,9 +56,11 @@ class Readiness:
         async with self._one_at_a_time:
             unusable = await asyncio.to_thread(self._executor.catalog.unusable_circuits)
             found = [*await self._winning_faults(), *self._relay_faults(), *self._executor.key_faults()]
-            found += [
-                StandingFault("circuit", f"{name} is unusable: {why}") for name, why in unusable.items()
-            ]
+            found += [_unusable(name, why) for name, why in unusable.items()]
+            # A fault that is seen without a job also clears without one.
+            for fault in found:
+                self._met_by_jobs.pop(fault.circuit or "", None)
+            found += [_unusable(name, why) for name, why in self._met_by_jobs.items()]
             for fault in self.faults:
                 if fault not in found:
                     self._notify("info", f"No longer a fault: {fault.text}")
@@ -71,3 +89,7 @@ class Readiness:
                 "relay", f"the relay is silent, so Curio's calls to {relay} fail. Start `cuzk relay`"
             )
         ]
+
+
+def _unusable(circuit: str, why: str) -> StandingFault:
+    return StandingFault("circuit", f"{circuit} is unusable: {why}", circuit)

@@ -127,8 +127,7 @@ class Reloader:
 
     def _replaced_by(self, catalog: Catalog) -> list[str]:
         """The circuits whose keys the catalog replaces or removes."""
-        old = self._executor.catalog
-        return [name for name in old.names if old.key_id(name) not in (None, catalog.key_id(name))]
+        return catalog.circom.replaced_since(self._executor.catalog.circom)
 
     def _is_in_use(self, circuit: str) -> bool:
         return circuit in self._circuits_in_use() or self._executor.is_key_in_use(circuit)

@@ -109,7 +109,7 @@ class KeyCache:
             except BudgetError as error:
                 faults.append(StandingFault("budget", str(error)))
             faults += [
-                StandingFault("key", f"the key of {circuit} cannot load on {device.lane}: {why}")
+                StandingFault("key", f"the key of {circuit} cannot load on {device.lane}: {why}", circuit)
                 for device in self._supervisor.devices
                 if (why := self._failures.get((device, circuit)))
             ]

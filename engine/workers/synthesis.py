@@ -29,9 +29,8 @@ class SynthesisWorker:
         self._catalog.prepare(circuit)
 
     def check_circuit(self, catalog: Catalog, circuit: str) -> None:
-        """Raises an InputError if a circuit's files, in a catalog that is not yet in use, do not fit."""
-        catalog.verifying_key(circuit)
-        catalog.prepare(circuit)
+        """Raises an InputError if a circuit's files, in a catalog that is not yet in use, are unusable."""
+        catalog.circom.registered[circuit].check()
 
     def parse(self, inputs: JobInputs) -> JobShape:
         task = self._task(inputs)

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from support.circom import BLS12381, BN128, FIXTURES, INPUT, SEGMENT
+from support.circom import BLS12381, BN128, FIXTURES, INPUT, SEGMENT, zkey_with_a_bit_flipped
 from support.command import cuzk, refusal
 
 
@@ -36,7 +36,9 @@ def test_the_doctor_lists_a_preloaded_circuit(config):
 
 
 def test_the_doctor_names_each_bad_file(config):
+    config.with_name("damaged.zkey").write_bytes(zkey_with_a_bit_flipped(7, 128))
     bad = {
+        "B2 point 1 is not on the curve": entry("damaged", "damaged.zkey"),
         "gone.zkey: No such file": entry("gone", "gone.zkey"),
         "a key for the PLONK protocol": entry("plonk", FIXTURES / "plonk.zkey"),
         f"{SEGMENT.wasm}: is for another circuit": entry("mixed", BN128.zkey, SEGMENT.wasm),

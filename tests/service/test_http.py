@@ -165,6 +165,9 @@ async def test_a_wasm_that_does_not_fit_its_key_is_the_operator_s_fault(tmp_path
             status, error = failure(await client.post(f"/v1/circuits/{name}/prove", json=SIGNALS))
             assert (status, f"{BN128.wasm}: is for " in error) == (503, True), error
         assert [each.level for each in engine.status().notices if " failed: " in each.text] == ["error"] * 2
+        await engine.readiness.check()
+        listed = (await client.get("/v1/circuits")).json()
+        assert [f"{BN128.wasm}: is for " in each["error"] for each in listed] == [True, True]
         assert failure(await client.post(PROVE, content=BN128.wtns()))[0] == 400
 
 

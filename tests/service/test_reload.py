@@ -10,7 +10,15 @@ from contextlib import asynccontextmanager
 import pytest
 from fleet.hosts import Hosts
 from msgspec.structs import replace
-from support.circom import BLS12381, BN128, PUBLIC, SEGMENT, SIGNALS
+from support.circom import (
+    BLS12381,
+    BN128,
+    PUBLIC,
+    SEGMENT,
+    SIGNALS,
+    zkey_with_a_bit_flipped,
+    zkey_with_other_constraints,
+)
 from support.engines import devices, until
 from support.fakes import FAKE, GIB, fake_proof, scripted
 
@@ -80,7 +88,9 @@ async def test_what_can_change_is_applied_and_the_rest_is_named(tmp_path, stage)
 
 async def test_after_any_error_all_the_old_settings_stay(tmp_path, stage):
     install(tmp_path, BN128)
+    (tmp_path / "damaged.zkey").write_bytes(zkey_with_a_bit_flipped(9, 10 * 64))
     errors = {
+        SOLVENT.replace("key.zkey", "damaged.zkey"): "damaged.zkey: damaged: H point 10 is not on the curve",
         "memory.host = ": "not valid TOML",
         'memory.hots = "8GiB"': "Did you mean memory.host",
         'preload = ["wpost-2"]': "preload: .*wpost-2k",
@@ -152,6 +162,25 @@ async def test_a_circuit_is_added_replaced_and_removed(tmp_path):
         assert await reload("") == Reloaded(["circuits"], [], [])
         assert not engine.is_loaded("solvent")
         assert "no circom circuit" in (await engine.result((await engine.submit(job)).id)).error
+
+
+async def test_a_fault_that_only_a_proof_shows_stands_until_a_sound_copy_is_reloaded(tmp_path):
+    job = Request("circom", [Inline(json.dumps(SIGNALS).encode())], {"circuit": "solvent"})
+    install(tmp_path, BN128)
+    (tmp_path / "key.zkey").write_bytes(zkey_with_other_constraints())
+    async with configured(tmp_path, SOLVENT, classes=None) as (engine, reload):
+        assert "does not satisfy" in (await engine.prove_transient(job)).error
+        await engine.readiness.check()
+        (fault,) = engine.status().faults
+        assert (fault.cause, fault.circuit, "does not satisfy" in fault.text) == ("circuit", "solvent", True)
+
+        key_id = engine.catalog.key_id("solvent")
+        install(tmp_path, BN128)
+        assert await reload(SOLVENT) == Reloaded([], ["solvent"], [])
+        await engine.readiness.check()
+        assert not engine.status().faults
+        report = await engine.prove_transient(job)
+        assert (report.public, report.key_id) == (PUBLIC, key_id)
 
 
 async def test_a_key_is_not_taken_from_a_running_job(tmp_path, monkeypatch):

@@ -87,11 +87,15 @@ def join(magic, sections, version=1):
     return magic + struct.pack("<II", version, len(parts)) + b"".join(parts)
 
 
+def zkey_with_a_bit_flipped(section, offset):
+    sections = split(BN128.zkey.read_bytes())
+    sections[section] = flip(sections[section], offset)
+    return join(b"zkey", sections)
+
+
 def zkey_with_other_constraints():
     """The example's key with one coefficient changed, so that its counts still fit the example's .wasm."""
-    sections = split(BN128.zkey.read_bytes())
-    sections[4] = flip(sections[4], 16)
-    return join(b"zkey", sections)
+    return zkey_with_a_bit_flipped(4, 16)
 
 
 def _tool(name, *arguments, cwd=None):

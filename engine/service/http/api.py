@@ -122,7 +122,13 @@ class _Api:
 
     async def list_circuits(self, request: web.Request) -> web.Response:
         registered = self._engine.catalog.circom.registered.values()
-        return json_response(await asyncio.to_thread(lambda: [_described(each) for each in registered]))
+        await self._engine.readiness.check()
+        standing = {fault.circuit: fault.text for fault in self._engine.readiness.faults}
+        return json_response(
+            await asyncio.to_thread(
+                lambda: [_described(each, standing.get(each.name)) for each in registered]
+            )
+        )
 
     async def submit(self, request: web.Request) -> web.Response:
         id, kind, folders = None, None, self._engine.settings.jobs.input_folders
@@ -161,8 +167,8 @@ class _Api:
         return json_response(description(has_token=self._engine.settings.http.token is not None))
 
 
-def _described(circuit: Registered) -> Circuit:
-    circuit, key, fault = circuit.refreshed(), None, circuit.fault()
+def _described(circuit: Registered, standing_fault: str | None) -> Circuit:
+    circuit, key, fault = circuit.refreshed(), None, circuit.fault() or standing_fault
     try:
         key = _verification_key(circuit)
     except InputError as error:
