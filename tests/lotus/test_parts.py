@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import shutil
 from contextlib import ExitStack
 from types import SimpleNamespace
 from uuid import uuid4
@@ -72,6 +73,14 @@ def test_a_journal_that_cannot_be_written_is_refused_at_the_start(tmp_path, monk
     monkeypatch.setattr("tempfile.TemporaryFile", refuse)
     with pytest.raises(InputError, match="f01000: Permission denied"), open_journal(tmp_path, "f01000"):
         pass
+
+
+def test_a_journal_outlives_the_removal_of_the_state_folder(tmp_path):
+    call = Call(Method("SealCommit2"), CallId(SectorId(1000, 1), uuid4()), "job")
+    with open_journal(state := tmp_path / "state", "f01000") as journal:
+        shutil.rmtree(state)
+        journal.write(call)
+        assert (journal.read(), state.stat().st_mode & 0o777) == ([call], 0o700)
 
 
 def test_a_cid_must_be_whole_and_of_its_kind():

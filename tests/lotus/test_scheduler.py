@@ -166,6 +166,20 @@ async def test_a_signal_finishes_every_task_that_the_miner_sends_and_leaves(mine
         assert (await worker.status(), worker.journal) == (0, [])
 
 
+async def test_a_worker_whose_token_is_refused_stops_and_leaves_its_result(miner, worker, service):
+    await worker.start()
+    task = seal(miner, 1)
+    await worker.says("No service answers")
+    await kill(miner, task)
+    await miner.start(secret="another")
+    async with service():
+        await worker.says("waits to be returned")
+        worker.process.terminate()
+        assert (await worker.status(), len(worker.journal)) == (0, 1)
+        await worker.start()
+        await worker.says("is returned with its proof")
+
+
 async def test_a_second_signal_leaves_the_results_to_the_next_start(miner, worker, service, stage):
     await worker.start()
     async with service():
@@ -216,14 +230,20 @@ async def test_an_aborted_task_that_comes_again_joins_its_job(miner, worker, ser
     assert len(stage.read("synthesis")) == 1
 
 
+def block_journal(worker):
+    """Puts a file in the place of its folder, since no mode of a folder stops root."""
+    shutil.rmtree(path := worker.state / "lotus")
+    path.touch()
+    return path
+
+
 async def test_a_task_waits_while_its_call_cannot_be_recorded(miner, worker, service):
     await worker.start()
-    (folder,) = worker.state.glob("lotus/*")
-    shutil.rmtree(folder)
+    blocking = block_journal(worker)
     async with service():
         task = seal(miner, 1)
         await worker.says("waits to be recorded")
-        folder.mkdir()
+        blocking.unlink()
         assert await task == proof(1)
 
 
@@ -231,7 +251,7 @@ async def test_a_proof_is_returned_though_its_job_cannot_be_recorded(miner, work
     await worker.start()
     task = seal(miner, 1)
     await worker.says("No service answers")
-    shutil.rmtree(worker.state / "lotus")
+    block_journal(worker)
     async with service():
         assert await task == proof(1)
     assert "is not recorded" in worker.log
@@ -242,10 +262,11 @@ async def test_the_miner_repeats_the_error_of_a_call_that_was_cut_off_until_it_r
 ):
     """This is why no task is refused, and docs/lotus.md tells the operator of it."""
     await worker.start()
-    shutil.rmtree(worker.state / "lotus")
+    blocking = block_journal(worker)
     task = seal(miner, 1)
     await worker.says("waits to be recorded")
     worker.kill()
+    blocking.unlink()
     with pytest.raises(RpcError, match="sendRequest failed"):
         await task
     await worker.start()

@@ -17,7 +17,7 @@ from engine.filecoin.seal import SEAL_PROOFS
 from engine.filecoin.sectors import SECTOR_SIZES
 from engine.service.grpc.client import ServiceClient
 from engine.service.lotus.journal import Call, Journal
-from engine.service.lotus.miner import Miner
+from engine.service.lotus.miner import Miner, RefusedError
 from engine.service.lotus.protocol import CallError, CallId, Commit2, ErrorCode, Task
 from engine.service.lotus.retries import keep_trying
 
@@ -34,12 +34,14 @@ class Calls:
     def __init__(self, miner: Miner, service: ServiceClient, journal: Journal, tasks: TaskOwner) -> None:
         self._miner, self._service, self._journal, self._tasks = miner, service, journal, tasks
         self._open: set[CallId] = set()
+        self._refused: set[CallId] = set()
+        """The open calls whose results the miner has refused, as when it no longer takes the token."""
         self._last_returned = -math.inf
 
     @property
     def idle_seconds(self) -> float:
-        """For how long no call has been open."""
-        return 0 if self._open else time.monotonic() - self._last_returned
+        """For how long no call has been open, but for refused ones, which the next process can return."""
+        return 0 if self._open - self._refused else time.monotonic() - self._last_returned
 
     def resume(self) -> None:
         """Goes on with the calls that an earlier process left."""
@@ -102,9 +104,7 @@ class Calls:
             result = failure or await self._service.await_proof(call.job or "")
         except Exception as error:
             result = _failure(error)
-        await keep_trying(
-            lambda: self._miner.return_result(call.method, call.id, result), f"{call} waits to be returned"
-        )
+        await keep_trying(lambda: self._return(call, result), f"{call} waits to be returned")
         if isinstance(result, CallError):
             _log.warning("%s is returned with an error: %s", call, result.message)
         else:
@@ -114,6 +114,14 @@ class Calls:
         )
         self._open.remove(call.id)
         self._last_returned = time.monotonic()
+
+    async def _return(self, call: Call, result: bytes | CallError) -> None:
+        try:
+            await self._miner.return_result(call.method, call.id, result)
+        except RefusedError:
+            self._refused.add(call.id)
+            raise
+        self._refused.discard(call.id)
 
 
 def _failure(error: Exception) -> CallError:

@@ -60,6 +60,9 @@ class Journal:
 
     def write(self, call: Call) -> None:
         with about(self._folder):
+            # The operator may have removed the service's whole state folder, to start afresh.
+            if not self._folder.exists():
+                _make_folder(self._folder)
             with write_atomically(self._folder / str(call)) as file:
                 file.write((call.job or "").encode())
             sync_path(self._folder)
@@ -70,16 +73,21 @@ class Journal:
             (self._folder / str(call)).unlink(missing_ok=True)
 
 
+def _make_folder(folder: Path) -> None:
+    lotus, state = folder.parent, folder.parent.parent
+    state.mkdir(0o700, parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    for parent in (lotus, state):
+        sync_path(parent)
+
+
 @contextmanager
 def open_journal(state: Path, actor: str) -> Iterator[Journal]:
     """Each miner has its own, since a miner takes another's results without complaint."""
     folder = state / "lotus" / actor
     with ExitStack() as stack:
         with about(folder):
-            state.mkdir(0o700, parents=True, exist_ok=True)
-            folder.mkdir(parents=True, exist_ok=True)
-            for parent in (folder.parent, state):
-                sync_path(parent)
+            _make_folder(folder)
             stack.enter_context(locked_folder(folder))
             # A worker that could record no call must not join, since its tasks would wait.
             tempfile.TemporaryFile(dir=folder).close()
