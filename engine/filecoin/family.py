@@ -1,6 +1,8 @@
 """Filecoin's circuits and keys, as one of the catalog's families."""
 
+import hashlib
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -16,6 +18,7 @@ from engine.filecoin.post_circuit import PostShape
 from engine.filecoin.prepared import PreparedKeys, prepared_layout
 from engine.filecoin.sealed_sectors import SealedSectors
 from engine.filecoin.sectors import SECTOR_SIZES
+from engine.files import read_head
 from engine.groth16.keys import KeySource, VerifyingKey
 from engine.groth16.layout import KeyLayout
 from engine.progress import Progress, Warn
@@ -78,6 +81,10 @@ class FilecoinFamily:
         return 0
 
     def key_id(self, name: str) -> str | None:
+        """Filecoin has published one key for each circuit, but each development setup gives another."""
+        with suppress(OSError):
+            if self.parameters.dev and (head := read_head(self.parameters.path(name, "vk"))):
+                return hashlib.sha256(head).hexdigest()[:16]
         return None
 
     def has_dev_key(self, name: str) -> bool:

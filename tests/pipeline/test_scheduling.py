@@ -9,6 +9,7 @@ from support.engines import devices, running, spooled, until
 from support.fakes import FAKE, fake_proof, scripted
 
 from engine.errors import InputError, UnavailableError
+from engine.filecoin.parameters import Parameters
 from engine.jobs.messages import Priority, State
 from engine.jobs.store import Entry
 from engine.scheduling.queue import JobQueue
@@ -178,6 +179,15 @@ async def test_a_development_proof_is_not_served_in_production(tmp_path, stage):
         async with running(tmp_path, FAKE, backend="cpu", dev=dev) as engine:
             assert (await engine.submit(scripted("job"))).state == State.ACCEPTED
             assert (await engine.result("job")).dev == dev
+
+
+async def test_a_proof_under_one_development_key_is_not_served_under_another(tmp_path, stage):
+    (keys := tmp_path / "keys").mkdir()
+    for key, state in [(b"one", State.ACCEPTED), (b"one", State.DONE), (b"other", State.ACCEPTED)]:
+        Parameters(keys, dev=True).path("wpost-2k", "vk").write_bytes(key)
+        async with running(tmp_path, FAKE, backend="cpu", dev_params=keys) as engine:
+            assert (await engine.submit(scripted("job", "wpost-2k"))).state == state
+            assert (await engine.result("job")).state == State.DONE
 
 
 async def test_two_cards_overlap_and_one_can_serve_alone(tmp_path, stage):
