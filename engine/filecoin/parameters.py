@@ -7,6 +7,7 @@ are from its srs-inner-product.json.
 import fcntl
 import hashlib
 import os
+import shlex
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -186,15 +187,19 @@ class Parameters:
                 f"{path}: missing. Name the folder of the keys that made the proof with --params"
             )
         option = " --vk-only" if suffix == "vk" else ""
-        raise UnusableKeyError(f"{path}: missing. Fetch it with `cuzk params fetch {circuit}{option}`")
+        raise UnusableKeyError(f"{path}: missing. Fetch it with {self._fetch_command(circuit + option)}")
 
     def _check_digest(self, circuit: str, suffix: str, progress: Progress) -> None:
         path = self.path(circuit, suffix)
         if not self.dev and file_digest(path, progress) != published_file(circuit, suffix).digest:
             raise UnusableKeyError(
                 f"{path}: not Filecoin's published key, so the chain would reject its proofs. It is damaged, "
-                f"or a development key. Replace it with `cuzk params fetch {circuit} --replace`"
+                f"or a development key. Replace it with {self._fetch_command(f'{circuit} --replace')}"
             )
+
+    def _fetch_command(self, arguments: str) -> str:
+        folder = "" if self.folder == production_folder() else f" --params {shlex.quote(str(self.folder))}"
+        return f"`cuzk params fetch {arguments}{folder}`"
 
 
 @contextmanager

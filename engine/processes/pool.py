@@ -51,7 +51,10 @@ class Pool(Generic[W]):
     @asynccontextmanager
     async def worker(self, waiter: Waiter) -> AsyncIterator[ChildProcess[W]]:
         def attempt() -> ChildProcess[W] | None:
-            waiter.waiting = f"waiting for a {self.name} worker" + (f": {self.error}" if self.error else "")
+            article = "an" if self.name[0] in "aeiou" else "a"
+            waiter.waiting = f"waiting for {article} {self.name} worker" + (
+                f": {self.error}" if self.error else ""
+            )
             ordinary = sum(not other.is_critical for other in self.busy.values())
             if not waiter.is_critical and ordinary >= self.size:
                 return None

@@ -184,7 +184,7 @@ def test_an_unusable_srs_is_the_hosts_fault(tmp_path, monkeypatch):
         aggregation(tmp_path, JOB).prepare()
     production = Parameters.at(tmp_path, dev=False)
     with pytest.raises(
-        UnusableKeyError, match=r"not Filecoin's published key.*`cuzk params fetch srs --replace`"
+        UnusableKeyError, match=r"not Filecoin's published key.*`cuzk params fetch srs --replace --params /"
     ):
         production.srs(2)
     monkeypatch.setattr(PUBLISHED_SRS, "digest", file_digest(path))
@@ -194,5 +194,5 @@ def test_an_unusable_srs_is_the_hosts_fault(tmp_path, monkeypatch):
         production.srs(2)
     path.unlink()
     assert not production.make_missing_srs()
-    with pytest.raises(UnusableKeyError, match=r"missing\. Fetch it with `cuzk params fetch srs`"):
+    with pytest.raises(UnusableKeyError, match=r"missing\. Fetch it with `cuzk params fetch srs --params /"):
         production.srs(2)

@@ -171,7 +171,9 @@ def test_development_keys_that_were_left_in_production(production, dev, cpu):
     for suffix in ("params", "vk"):
         dev.path(NAME, suffix).rename(production / dev.path(NAME, suffix).name)
     before = contents(production)
-    with pytest.raises(InputError, match=f"or a development key. .*`cuzk params fetch {NAME} --replace`"):
+    with pytest.raises(
+        InputError, match=f"or a development key. .*`cuzk params fetch {NAME} --replace --params /"
+    ):
         configured().proving_key(NAME)
     # Earlier proofs still verify under them, and no more are added.
     assert configured(dev=True).proving_key(NAME).path.parent == production

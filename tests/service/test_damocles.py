@@ -84,6 +84,11 @@ def test_an_error_names_the_field_and_quotes_no_data(kind, change, message):
     assert "123456" not in str(error.value)
 
 
+def test_a_seal_is_named_as_the_other_stage_s():
+    with pytest.raises(InputError, match="is a task of the stage c2"):
+        UpdateTask.parse(request_line(1, seal_task()))
+
+
 def test_an_id_is_found_wherever_it_can_be():
     lines = [b'{"id":7,"task":{"c1', b'{"task": 0, "id": 7}', b'{"id":7', b'{"id":7.5}', b'{"task":{"id":7}}']
     assert [*map(id_of, lines)] == [7, 7, None, None, None]
@@ -131,6 +136,8 @@ async def test_bad_tasks_fail_alone_and_standard_output_has_only_responses(servi
         process.stdin.writelines([scripted_line(1, "a"), b"\n", b"\xff no id\n", b'{"id":2,"task":{"c1\n'])
         process.stdin.write(request_line(3, seal_task(sector=2**64)))
         errors = [await next_json(process) for _ in range(2)]
+        process.stdin.write(request_line(5, seal_task() | {"miner_id": 0}))
+        assert (await next_json(process))["err_msg"] == "no miner has the number 0"
         assert [(error["id"], error["output"]) for error in errors] == [(2, None), (3, None)]
         assert "JSON" in errors[0]["err_msg"]
         assert "from 0 to 2^64" in errors[1]["err_msg"]

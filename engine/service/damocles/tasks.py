@@ -148,6 +148,8 @@ class UpdateTask:
 
     @classmethod
     def parse(cls, line: bytes) -> tuple[int, Self]:
+        if _BEFORE_C1.match(line):
+            raise InputError("is a task of the stage c2, and this is `cuzk damocles snap_prove`")
         # msgspec would build millions of empty lists before it could refuse their number.
         if line.count(b"[") > _MOST_ARRAYS:
             raise InputError(f"has more than the limit of {_MOST_ARRAYS} arrays")

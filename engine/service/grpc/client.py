@@ -54,6 +54,9 @@ class ServiceClient:
         self, request_id: str, registered_proof: int, miner: int, sector: int, c1: bytes | memoryview
     ) -> str:
         """Gives the id of the job, once the service has it on disk. `c1` is the JSON of a C1 output."""
+        if not miner:
+            # The service would take it as left out, and not check the seal against its miner and sector.
+            raise InputError("no miner has the number 0")
         fields = {
             "request_id": request_id,
             "proof_kind": "POREP_SEAL_COMMIT",
@@ -90,7 +93,12 @@ class ServiceClient:
 
     async def await_proof(self, job_id: str) -> bytes:
         """Raises a ProofError if the job fails or is cancelled, and an UnknownJobError if there is none."""
-        result = await self._call("AwaitProof", _encode("AwaitProof", job_id=job_id))
+        try:
+            result = await self._call("AwaitProof", _encode("AwaitProof", job_id=job_id))
+        except UnknownJobError:
+            raise UnknownJobError(
+                f"the service has lost the job {job_id}, as with a new state folder. Send the task again"
+            ) from None
         if (status := enum_name(result, "status")) == "CANCELLED":
             raise ProofError(f"the job {job_id} was cancelled")
         if status != "COMPLETED":

@@ -79,7 +79,8 @@ def _check_sector_size(submit: Message) -> None:
 def _inputs(submit: Message) -> list[Inline]:
     one, several = submit.vanilla_proof, submit.vanilla_proofs
     if bool(one) == bool(several):
-        raise InputError("a request has either vanilla_proof or vanilla_proofs")
+        found = "both" if one else "neither, or an empty one"
+        raise InputError(f"a request has either vanilla_proof or vanilla_proofs, and this has {found}")
     if len(several) > MAX_INPUTS:
         raise InputError(f"vanilla_proofs: more than the limit of {MAX_INPUTS:,}")
     named = [Inline(data, f"vanilla_proofs[{number}]") for number, data in enumerate(several)]
