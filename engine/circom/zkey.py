@@ -103,9 +103,8 @@ class Zkey:
         for query, points in self.points.items():
             group = _group_of(self.curve, query)
             for first in range(0, len(points), _CHECKED_AT_ONCE):
-                if (
-                    bad := _first_off_curve(group, points[first : first + _CHECKED_AT_ONCE].data)
-                ) is not None:
+                piece = points[first : first + _CHECKED_AT_ONCE]
+                if (bad := _first_off_curve(group, piece.data)) is not None:
                     raise InputError(_off_curve(query, first + bad))
 
     def _check_counts(self) -> None:

@@ -51,10 +51,8 @@ class Pool(Generic[W]):
     @asynccontextmanager
     async def worker(self, waiter: Waiter) -> AsyncIterator[ChildProcess[W]]:
         def attempt() -> ChildProcess[W] | None:
-            article = "an" if self.name[0] in "aeiou" else "a"
-            waiter.waiting = f"waiting for {article} {self.name} worker" + (
-                f": {self.error}" if self.error else ""
-            )
+            article, cause = "an" if self.name[0] in "aeiou" else "a", f": {self.error}" if self.error else ""
+            waiter.waiting = f"waiting for {article} {self.name} worker{cause}"
             ordinary = sum(not other.is_critical for other in self.busy.values())
             if not waiter.is_critical and ordinary >= self.size:
                 return None
