@@ -61,6 +61,7 @@ class ChildProcess(Generic[W]):
         self._killed = asyncio.Event()
         self._numbers = itertools.count()
         self._calls: dict[int, asyncio.Future[Any]] = {}
+        self._channel: Channel | None = None
         self._writer: asyncio.WriteTransport | None = None
         self._process: asyncio.subprocess.Process | None = None
         self._cause_of_end: str | None = None
@@ -151,7 +152,7 @@ class ChildProcess(Generic[W]):
             self._up_since, self._has_worked = math.inf, False
             try:
                 detector = HangDetector(process.pid, self._oldest_call, self._must_beat)
-                channel: Channel = Channel(lambda message: self._hear(message, channel, detector))
+                self._channel = channel = Channel(lambda message: self._hear(message, detector))
                 loop = asyncio.get_running_loop()
                 self._writer, _ = await loop.create_unix_connection(lambda: channel, sock=ours)
                 self._send(Start(sys.path, pickle.dumps(self._make)))
@@ -178,7 +179,7 @@ class ChildProcess(Generic[W]):
         self._cause_of_end = "a hang: it does not exit"
         self._notify("error", f"The {self.name} worker was killed and does not exit. Another takes its place")
 
-    def _hear(self, message: object, channel: Channel, detector: HangDetector) -> None:
+    def _hear(self, message: object, detector: HangDetector) -> None:
         match message:
             case Answer(number, value, error) if number != START:
                 if not (call := self._calls.pop(number)).cancelled():
@@ -188,7 +189,8 @@ class ChildProcess(Generic[W]):
                 self._set_up(True)
             case Answer(error=CuzkError() as error):
                 self._cannot_start(error)
-                channel.end()
+                if self._channel:
+                    self._channel.end()
             case Heartbeat():
                 detector.heartbeat = message
             case Crash(error):

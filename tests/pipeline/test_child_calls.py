@@ -1,6 +1,7 @@
 """Calls into a real worker process: their order, their threads, and what they leave behind."""
 
 import asyncio
+import gc
 import random
 
 import numpy as np
@@ -10,6 +11,7 @@ from support.callee import Callee
 
 from engine.concurrency.tasks import TaskOwner
 from engine.errors import HostError, InputError
+from engine.processes.channel import Channel
 from engine.processes.parent import ChildProcess
 
 
@@ -77,3 +79,23 @@ async def test_an_input_goes_with_its_failed_call_and_waits_for_no_collection(ch
         await child.call(Callee.run_on, work, np.zeros(4))
     # A thread that shared the work may not have returned yet.
     await until_at_most(0, child, Callee.inputs_held)
+
+
+async def test_a_process_that_is_replaced_leaves_no_buffer_to_a_collection(request):
+    def channels():
+        return sum(type(each) is Channel for each in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    tasks = TaskOwner(notify := lambda level, text: None)
+    (child := ChildProcess("test", Callee, notify)).start(tasks)
+    await child.started()
+    before = channels()
+    for _ in range(3):
+        await child.call(Callee.echo, 1)
+        child.kill()
+        await child.started()
+    after = channels()
+    await tasks.stop()
+    assert after == before
