@@ -243,6 +243,11 @@ class Engine:
         """Counts and logs a call that ended before it had its answer."""
         self._note_loss("dropped", kind, f"The call for {id or 'a job'} ({kind or UNKNOWN_KIND}) was dropped")
 
+    def note_failure(self, what: str, error: CuzkError) -> None:
+        """Logs a call that failed through a bug or a fault of the host, since its caller may tell nobody."""
+        if not isinstance(error, InputError | UnavailableError):
+            self.notice("error", f"{what} failed: {error}")
+
     def losses(self) -> Counter[tuple[str, Loss]]:
         """The refusals and dropped calls since the start, by the kind of job."""
         return self._events.stats.losses.copy()

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from unittest.mock import AsyncMock
 
 import httpx
 import psutil
@@ -43,6 +44,7 @@ from support.tasks import flip
 from cuzk import verify, verify_circom
 from engine.addresses import Tcp
 from engine.config import CircuitFiles
+from engine.errors import HostError
 from engine.huge_pages import HUGE_PAGE_BYTES, mapped_file
 from engine.jobs.orders import HistoryFilter
 from engine.jobs.requests import to_document
@@ -169,6 +171,17 @@ async def test_a_wasm_that_does_not_fit_its_key_is_the_operator_s_fault(tmp_path
         listed = (await client.get("/v1/circuits")).json()
         assert [f"{BN128.wasm}: is for " in each["error"] for each in listed] == [True, True]
         assert failure(await client.post(PROVE, content=BN128.wtns()))[0] == 400
+
+
+async def test_a_call_that_fails_is_logged_unless_its_sender_is_at_fault(tmp_path, stage, monkeypatch):
+    async with serving(tmp_path, FAKE) as (engine, client):
+        assert failure(await client.get("/v1/jobs/absent"))[0] == 404
+        monkeypatch.setattr(
+            engine, "find", AsyncMock(side_effect=[HostError("no disk"), KeyError("private")])
+        )
+        assert [failure(await client.get("/v1/jobs/a"))[0] for _ in range(2)] == [503, 500]
+        errors = [each.text.partition(" at ")[0] for each in engine.status().notices if each.level == "error"]
+        assert errors == ["An HTTP call failed: no disk", "An HTTP call failed: internal error: KeyError"]
 
 
 async def test_an_input_is_never_on_disk_and_a_dropped_call_cancels_its_job(tmp_path, stage):

@@ -1,10 +1,13 @@
 """No part of a service dies in silence: it recovers and says so, or the process exits."""
 
 import asyncio
+import inspect
+import re
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from unittest.mock import AsyncMock
 
 import pytest
 from fleet.hosts import Hosts, in_state, notices, proof_of
@@ -12,8 +15,9 @@ from support.engines import PATIENCE, settings_for, until
 from support.fakes import FAKE, fake_proof, scripted
 
 from engine.concurrency.tasks import TaskOwner
-from engine.errors import CuzkError
+from engine.errors import CuzkError, HostError
 from engine.jobs.messages import State
+from engine.jobs.orders import Control
 from engine.pipeline.engine import Engine
 from engine.service.mqtt.client import connect
 from engine.service.node import open_node
@@ -26,6 +30,16 @@ def long_lived(engine):
     return {task.get_name(): task for task in engine.tasks._tasks}
 
 
+def is_answering(task):
+    """An exception during an answer fails that message alone, and not the task that took it."""
+    coroutine = task.get_coro()
+    while inspect.iscoroutine(coroutine):
+        if coroutine.__qualname__.startswith("Responder."):
+            return True
+        coroutine = coroutine.cr_await
+    return False
+
+
 async def raise_in(task):
     """Raises an exception from whatever the task is waiting for, as a bug there would."""
 
@@ -36,7 +50,8 @@ async def raise_in(task):
                 return found
         return future if type(future) is asyncio.Future and not future.done() else None
 
-    (await until(lambda: awaited(task))).set_exception(ValueError("a private value"))
+    future = await until(lambda: not is_answering(task) and awaited(task))
+    future.set_exception(ValueError("a private value"))
 
 
 async def fail_and_recover(engine, task, name):
@@ -67,6 +82,20 @@ async def test_each_long_lived_task_recovers_from_an_exception(tmp_path, stage):
                 assert (await client.result(id)).proof == fake_proof(id), name
                 await until(lambda: engine.state == "ready")
         assert set(names) <= set(long_lived(engine))
+
+
+async def test_an_order_that_fails_is_logged_unless_its_sender_is_at_fault(tmp_path, stage, monkeypatch):
+    errors = {"internal error: ValueError": ValueError("a private value"), "no disk": HostError("no disk")}
+    settings = settings_for(tmp_path, backend="cpu", node="orders")
+    async with open_node(settings, FAKE) as node, connect(settings, PATIENCE) as client:
+        for cause, error in errors.items():
+            monkeypatch.setattr(node.engine, "history", AsyncMock(side_effect=error))
+            with pytest.raises(CuzkError, match=cause):
+                await client.control(Control("history"))
+            assert f"The order history failed: {cause}" in notices(node.engine)
+        with pytest.raises(CuzkError, match="absent"):
+            await client.control(Control("cancel", "absent"))
+        assert not re.search("private|absent", notices(node.engine))
 
 
 @pytest.mark.heavy

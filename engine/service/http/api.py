@@ -69,8 +69,8 @@ class _Api:
             self._check_caller(request)
             return await handler(request)
         except Exception as error:
-            if not isinstance(error, CuzkError | web.HTTPException):
-                self._engine.notice("error", f"An HTTP call failed: {as_cuzk_error(error)}")
+            if not isinstance(error, web.HTTPException):
+                self._engine.note_failure("An HTTP call", as_cuzk_error(error))
             return error_response(error)
 
     def _check_caller(self, request: web.Request) -> None:

@@ -95,8 +95,9 @@ class Responder:
     async def _answer(self, control: Control) -> None:
         try:
             outcome = await obey(self._engine, control)
-        except Exception as error:
-            self._send(Reply(control.request, str(as_cuzk_error(error))))
+        except Exception as raised:
+            self._engine.note_failure(f"The order {control.action}", error := as_cuzk_error(raised))
+            self._send(Reply(control.request, str(error)))
             return
         if isinstance(outcome, Reloaded):
             self._send(Reply(control.request, reloaded=outcome))
