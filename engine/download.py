@@ -37,7 +37,13 @@ def download(url: str, path: Path, progress: Callable[[int, int], None]) -> None
     try:
         # Filecoin's folder is in /var/tmp, where anyone could have left a link.
         with open(path, "ab", opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW, 0o666)) as file:
-            _retry(url, path, file, progress)
+            try:
+                _retry(url, path, file, progress)
+            except BaseException:
+                # An empty file would be listed as a download that has begun.
+                if not file.tell():
+                    path.unlink()
+                raise
             file.flush()
             os.fsync(file.fileno())
     except OSError as error:

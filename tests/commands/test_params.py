@@ -198,7 +198,7 @@ def test_a_silent_connection_is_given_up(key, gateway, monkeypatch):
 def test_a_failed_download_is_kept_for_the_next_run(key, params, gateway, faults, message, kept):
     gateway.faults += faults
     assert message in refusal(params("fetch", NAME), 1)
-    assert not key.path.exists()
+    assert (key.path.exists(), key.partial.exists()) == (False, kept > 0)
     assert states(params("fetch", NAME, "--json")) == ["good", "fetched"]
     assert gateway.starts[len(faults) :] == [kept]
 
