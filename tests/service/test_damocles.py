@@ -1,6 +1,7 @@
 """`cuzk damocles` as a process. Real proofs and the real producer are in tests/with_reference."""
 
 import asyncio
+import hashlib
 import io
 import json
 import os
@@ -13,7 +14,7 @@ from subprocess import PIPE
 import pytest
 from support.command import CUZK, cuzk, refusal
 from support.damocles import child, next_json, next_line, request_line, seal_task, update_task
-from support.engines import PATIENCE, settings_for, until
+from support.engines import PATIENCE, settings_for, spooled, until
 from support.fakes import FAKE, fake_proof
 from support.paths import ROOT
 from support.tasks import SNAP, read_job
@@ -172,6 +173,19 @@ async def test_a_task_outlives_the_service_and_its_job_outlives_the_worker(servi
             await until(lambda: node.engine.list_jobs(9))
         async with service():
             assert await next_json(process) == proved(9, "b")
+
+
+@pytest.mark.heavy
+async def test_a_c1_output_of_490_mb_reaches_the_service_whole(service, address):
+    line = scripted_line(1, "a", padding=490 * 10**6)
+    c1 = memoryview(line)[line.index(b'{"tag"') : line.rindex(b',"prover_id"')]
+    async with service() as node, adapter(address) as process:
+        node.engine.pause()
+        process.stdin.write(line)
+        await until(lambda: node.engine.list_jobs(1))
+        (stored,) = spooled(node.engine)
+        with stored.open("rb") as file:
+            assert hashlib.file_digest(file, "sha256").digest() == hashlib.sha256(c1).digest()
 
 
 def test_an_address_is_needed_and_no_other_setting_counts(tmp_path):
