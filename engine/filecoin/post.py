@@ -30,7 +30,7 @@ _HEAD, _CHALLENGE = struct.Struct("<Q32s"), struct.Struct("<32s2Q")
 
 @functools.cache
 def post_layout(shape: PostShape) -> Layout:
-    layout = Layout(f"a {shape.size.label} {shape.title} vanilla proof")
+    layout = Layout(f"{shape.size.with_article} {shape.title} vanilla proof")
     layout.number("sector")
     layout.element("comm_r")
     layout.length(1)

@@ -27,6 +27,11 @@ class SectorSize:
     """How many sectors each partition of a WindowPoSt proves."""
 
     @property
+    def with_article(self) -> str:
+        """The label as a message needs it, such as "a 2KiB" or "an 8MiB"."""
+        return f"{'an' if self.label.startswith('8') else 'a'} {self.label}"
+
+    @property
     def nodes(self) -> int:
         return 1 << self.depth
 

@@ -27,7 +27,7 @@ _TREES = {"old": "the old replica's", "data": "the data's", "new": "the new repl
 
 @functools.cache
 def snap_layout(shape: SnapShape) -> Layout:
-    layout = Layout(f"a {shape.size.label} SnapDeals vanilla proof")
+    layout = Layout(f"{shape.size.with_article} SnapDeals vanilla proof")
     layout.element("comm_c")
     layout.elements("apex", 1 << shape.apex_bits)
     layout.length(shape.challenges)
@@ -165,7 +165,7 @@ class SnapJob(JobSpec, frozen=True):
         update = self._update()
         if len(inputs) != update.shape.partitions:
             raise InputError(
-                f"a {update.shape.size.label} snap job has an input for each partition, "
+                f"{update.shape.size.with_article} snap job has an input for each partition, "
                 f"which makes {update.shape.partitions} and not {len(inputs)}"
             )
         return Snap(update, inputs)

@@ -59,7 +59,9 @@ def test_a_fault_is_named(changes, proof, cause):
 
 def test_partitions_must_all_be_there_and_in_order():
     fields, inputs = read_job(sample("snap-8m"))
-    with pytest.raises(InputError, match="an input for each partition, which makes 4 and not 3"):
+    with pytest.raises(
+        InputError, match="an 8MiB snap job has an input for each partition, which makes 4 and not 3"
+    ):
         job_task(fields, inputs[:3])
     with pytest.raises(InputError, match=r"^input 2: partition 2: challenge 0: .* is not of the node"):
         synthesise(fields, inputs[::-1], partition=2)
