@@ -9,6 +9,7 @@ import aiomqtt
 
 from cuzk_tui.dashboard.node_state import NodeState
 from cuzk_tui.dashboard.state import DashboardState
+from engine.concurrency.tasks import TaskGroup
 from engine.errors import CuzkError
 from engine.jobs.messages import JobReport
 from engine.jobs.orders import MOST_LISTED, Control
@@ -56,7 +57,7 @@ class DashboardSession(Session):
         await client.subscribe([(topic("+", name), 0) for name in ("online", "status")])
         self._state.connected()
         followed, listed = None, None
-        async with asyncio.TaskGroup() as group:
+        async with TaskGroup() as group:
             while not is_cancelling():
                 node = self._state.chosen
                 if node and node is not followed:

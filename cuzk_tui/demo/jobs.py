@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from engine.concurrency.tasks import TaskGroup
 from engine.errors import CuzkError, UnavailableError
 from engine.filecoin.samples import sample
 from engine.jobs.messages import Priority
@@ -55,7 +56,7 @@ class SampleJobs:
     async def feed(self) -> None:
         """Submits jobs for ever. Each circuit starts once its key is loaded, while the next key is made."""
         await self._engine.ready()
-        async with asyncio.TaskGroup() as group:
+        async with TaskGroup() as group:
             for workload in _WORKLOADS:
                 if await self._has_key(workload.circuit):
                     group.create_task(self._keep_queue_filled(workload))

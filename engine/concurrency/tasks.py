@@ -1,6 +1,7 @@
 """Running tasks so that none fails unseen and none is left behind."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, Literal, TypeVar
@@ -18,10 +19,29 @@ _RESTART_SECONDS = 0.5
 _MOST_FAILURES, _FAILURE_WINDOW_SECONDS = 5, 60
 
 
+class TaskGroup(asyncio.TaskGroup):  # noqa: TID251
+    """asyncio's group, which cancels the task that opened it when a child fails, and then takes that back.
+
+    Before Python 3.13 it does not take it back if the child fails after the end of the block. That task then
+    seems to be stopping for the rest of its life, and so is neither started again nor missed when it ends.
+    """
+
+    if sys.version_info < (3, 13):
+
+        async def __aexit__(self: Any, *raised: Any) -> None:
+            # Some releases of 3.12 forget the parent on the way out.
+            parent, was_cancelled_in_block = self._parent_task, self._parent_cancel_requested
+            try:
+                await super().__aexit__(*raised)
+            finally:
+                if self._parent_cancel_requested and not was_cancelled_in_block:
+                    parent.uncancel()
+
+
 class TaskOwner:
     """Owns a service's background tasks. A task that fails is restarted, or else the whole service fails.
 
-    asyncio's TaskGroup cannot do this, since it cancels the task that opened it, and an engine is opened by
+    A TaskGroup cannot do this, since it cancels the task that opened it, and an engine is opened by
     its user's own task.
     """
 
@@ -147,7 +167,7 @@ async def all_of(works: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     if len(works := list(works)) == 1:
         return [await works[0]]
     try:
-        async with asyncio.TaskGroup() as group:
+        async with TaskGroup() as group:
             tasks = [group.create_task(work) for work in works]
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None

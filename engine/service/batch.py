@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from engine.concurrency.tasks import TaskGroup
 from engine.concurrency.waiting import Changes
 from engine.errors import CuzkError, InputError, UnavailableError
 from engine.jobs.digests import default_id
@@ -40,7 +41,7 @@ class Batch:
         self._held_bytes = 0
         self._unwritten: list[JobReport] = []
         self._changes = Changes()
-        self._group = asyncio.TaskGroup()
+        self._group = TaskGroup()
 
     @property
     def jobs(self) -> int:

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import itertools
 import re
 import sqlite3
 import subprocess
@@ -14,7 +15,7 @@ from fleet.hosts import Hosts, in_state, notices, proof_of
 from support.engines import PATIENCE, settings_for, until
 from support.fakes import FAKE, fake_proof, scripted
 
-from engine.concurrency.tasks import TaskOwner
+from engine.concurrency.tasks import TaskGroup, TaskOwner, all_of
 from engine.errors import CuzkError, HostError
 from engine.jobs.messages import State
 from engine.jobs.orders import Control
@@ -174,3 +175,39 @@ async def test_a_task_that_awaits_what_another_cancelled_does_not_end_unseen():
     await asyncio.sleep(0)
     future.cancel()
     assert "the task 'job' failed: internal error: CancelledError" in str(await owner.failed())
+
+
+async def soon_fails():
+    await asyncio.sleep(0)
+    raise KeyError
+
+
+async def test_a_task_that_outlived_a_failed_group_is_still_started_again():
+    heard, runs = [], itertools.count()
+    owner = TaskOwner(lambda level, text: heard.append(text))
+
+    async def work():
+        if next(runs) == 0:
+            with pytest.raises(KeyError):
+                await all_of([soon_fails(), asyncio.sleep(PATIENCE)])
+            raise ValueError
+
+    await owner.keep_running("work", work)
+    assert [text.partition(":")[0] for text in heard] == ["The task 'work' failed, and starts again"]
+
+
+@pytest.mark.parametrize("fails_within_the_block", [False, True])
+@pytest.mark.parametrize("others", [0, 1])
+async def test_a_failed_group_takes_back_its_own_cancellation_and_no_other(fails_within_the_block, others):
+    async def work():
+        with pytest.raises(ExceptionGroup):
+            async with TaskGroup() as group:
+                child = group.create_task(soon_fails())
+                if others:
+                    child.add_done_callback(lambda _: task.cancel())
+                await asyncio.sleep(PATIENCE * fails_within_the_block)
+        counts.append(task.cancelling())
+
+    counts = []
+    await asyncio.wait([task := asyncio.create_task(work())])
+    assert counts == [others]

@@ -1,12 +1,11 @@
 """The processor: it submits each request as it comes, and answers in the order in which the proofs end."""
 
-import asyncio
 import logging
 from functools import partial
 from typing import BinaryIO
 
 from engine.addresses import Tcp, Unix
-from engine.concurrency.tasks import first_of
+from engine.concurrency.tasks import TaskGroup, first_of
 from engine.concurrency.waiting import Changes
 from engine.errors import as_cuzk_error
 from engine.service.damocles.pipes import LineReader, LineTooLongError, in_daemon_thread, wait_for_hangup
@@ -41,13 +40,13 @@ class _Processor:
         # The service need not be up, since damocles gives up for good on a processor that is slow to start.
         self._write(ready_line(self._kind.stage))
         try:
-            async with asyncio.TaskGroup() as answers:
+            async with TaskGroup() as answers:
                 while await self._take_request(answers):
                     await self._changes.until(lambda: self._unsent_bytes < MOST_UNSENT_BYTES)
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
 
-    async def _take_request(self, answers: asyncio.TaskGroup) -> bool:
+    async def _take_request(self, answers: TaskGroup) -> bool:
         """Gives False at the end of the input."""
         try:
             line = await in_daemon_thread(self._lines.read)

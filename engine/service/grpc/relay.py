@@ -19,6 +19,7 @@ import grpc
 from google.protobuf.message import DecodeError
 
 from engine.addresses import Tcp, Unix
+from engine.concurrency.tasks import TaskGroup
 from engine.config import MAX_GRPC_MESSAGE
 from engine.errors import InputError
 from engine.service.grpc.channel import RETRY_SECONDS, is_cut_off, open_channel
@@ -64,7 +65,7 @@ async def open_relay(
         }
         uploads = upload_service(partial(relay.answer, "SubmitProof", read_upload, upload_method(channel)))
         server, address = await listen({SERVICE.full_name: handlers} | uploads, address, max_message)
-        async with asyncio.TaskGroup() as group:
+        async with TaskGroup() as group:
             tasks = [
                 group.create_task(loop())
                 for loop in (relay.stay_connected, relay.report_dropped, relay.send_heartbeats)

@@ -9,6 +9,7 @@ from typing import cast
 import aiomqtt
 import msgspec
 
+from engine.concurrency.tasks import TaskGroup
 from engine.errors import HostError
 from engine.jobs.ids import is_call_id
 from engine.jobs.messages import JobReport, Notice, Spans, on_wall_clock
@@ -105,7 +106,7 @@ class MqttAdapter:
     async def _serve(self, client: Link) -> None:
         self._outbox.clear()
         try:
-            async with asyncio.TaskGroup() as group:
+            async with TaskGroup() as group:
                 helpers = [group.create_task(self._receive(client))]
                 # A broker keeps jobs for a node that is away. Orders have QoS 0, so that it keeps none.
                 topics = [(topic(self._node, "submit"), QOS), (topic(self._node, "control"), 0)]
@@ -142,7 +143,7 @@ class MqttAdapter:
                     await self._inbox.room()
 
     async def _send_status(self, client: Link) -> None:
-        async with asyncio.TaskGroup() as group:
+        async with TaskGroup() as group:
             while True:
                 sent = group.create_task(self._publish(client, "status", self._engine.status(), retain=True))
                 await asyncio.sleep(STATUS_SECONDS)
@@ -174,7 +175,7 @@ class MqttAdapter:
         spans = [span for message in burst if isinstance(message, Spans) for span in message.spans]
         messages: list[EngineEvent | Reply] = [Spans(on_wall_clock(spans))] if spans else []
         messages += [message for message in burst if not isinstance(message, Spans)]
-        async with asyncio.TaskGroup() as group:
+        async with TaskGroup() as group:
             for message in messages:
                 group.create_task(self._publish(client, _topic_of(message), message))
         try:

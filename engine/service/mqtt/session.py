@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 import aiomqtt
 import msgspec
 
+from engine.concurrency.tasks import TaskGroup
 from engine.documents import parse_json
 from engine.errors import CuzkError, InputError
 from engine.jobs.orders import Control
@@ -220,7 +221,7 @@ class Session:
         self._connection, self.why_lost = (client, closed), None
         self._is_connected_or_ended.set()
         try:
-            async with asyncio.TaskGroup() as group:
+            async with TaskGroup() as group:
                 group.create_task(self._unsubscribe_unused(client))
                 group.create_task(self.while_connected(client))
                 async for message in client.messages:
